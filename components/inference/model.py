@@ -8,7 +8,7 @@ from torch import Tensor
 
 from components.backbones.inputs import Voxels
 from components.data.scene import Scene
-from components.inference.passes import label_scene
+from components.inference.passes import Labelled, label_scene
 from components.inference.segmentor import Segmentor
 from components.parts import build
 from components.training.settings import Scoring
@@ -25,9 +25,25 @@ class Model:
     """Replaces the segmentor's own heads when there are zero-shot classes."""
     scoring: Scoring = field(default_factory=Scoring)
 
-    def predict(self, scene: Scene, origin: np.ndarray | None = None) -> np.ndarray:
-        """Return the (N,) class of each point. Give pieces of one scan its lowest corner as their `origin`."""
+    @property
+    def num_classes(self) -> int:
+        return len(self.zero_shot[0].text) if self.zero_shot else self.segmentor.num_classes
+
+    def to(self, device: str) -> "Model":
+        self.segmentor.to(device)
+        if self.zero_shot:
+            self.zero_shot[0].to(device)
+        return self
+
+    def label(self, scene: Scene, origin: np.ndarray | None = None) -> Labelled:
+        """Return each point's class and confidence. Give pieces of one scan its lowest corner as their `origin`."""
+        if not len(scene):
+            return Labelled(np.empty(0, dtype=np.int64), np.empty(0, dtype=np.float32))
         return label_scene(self._probabilities, self.segmentor.eval(), scene, self.scoring, origin)
+
+    def predict(self, scene: Scene, origin: np.ndarray | None = None) -> np.ndarray:
+        """Return the (N,) classes alone."""
+        return self.label(scene, origin).label
 
     def _probabilities(self, voxels: Voxels) -> Tensor:
         feat = self.segmentor.backbone(voxels)

@@ -31,6 +31,10 @@ class Segmentor(Encoder):
         """Add a freshly initialised head for `count` few-shot classes."""
         self.novel_seg_head = nn.Linear(self.width, count, bias=False).to(self.device)
 
+    @property
+    def num_classes(self) -> int:
+        return sum(head.out_features for head in (self.seg_head, self.novel_seg_head) if head is not None)
+
     def classify(self, feat: Tensor) -> Tensor:
         """(M, width) features to (M, classes) logits."""
         return torch.cat([head(feat) for head in (self.seg_head, self.novel_seg_head) if head is not None], dim=1)

@@ -24,7 +24,7 @@ def convert(node: Node, hint: Any, path: str = "", default: Any = None) -> Any:
     if origin is Annotated:
         value = convert(node, arguments[0], path, default)
         for limits in arguments[1:]:
-            if isinstance(limits, Range) and not within(value, limits):
+            if isinstance(limits, Range) and not limits.holds(value):
                 raise node.error(path, f"must be {describe(limits)}, got {node.value}")
         return value
     if origin in (Union, UnionType):
@@ -43,15 +43,6 @@ def convert(node: Node, hint: Any, path: str = "", default: Any = None) -> Any:
     if hint is Path:
         return (node.folder / Path(_text(node, "a path", path)).expanduser()).resolve()
     return _scalar(node, hint, path)
-
-
-def within(value: float, limits: Range) -> bool:
-    return (
-        (limits.at_least is None or value >= limits.at_least)
-        and (limits.above is None or value > limits.above)
-        and (limits.at_most is None or value <= limits.at_most)
-        and (limits.below is None or value < limits.below)
-    )
 
 
 def describe(limits: Range) -> str:

@@ -127,7 +127,7 @@ def test_several_passes_see_every_point_and_sum_its_probabilities():
     model = Encoder(Network(voxel_size=0.1, backbone=SpUNetSettings(widths=(4, 4), depths=(1, 1))))
 
     def labelled(**scoring):
-        return label_scene(probabilities, model, scene, Scoring(**scoring)).tolist()
+        return label_scene(probabilities, model, scene, Scoring(**scoring)).label.tolist()
 
     assert labelled(passes="several") == [0, 1, 0, 0]
     assert passes == coord[:3, 0].tolist()

@@ -29,5 +29,5 @@ def score(
     classes: Classes,
     scoring: Scoring,
 ) -> Shards:
-    labels = (label_scene(probabilities, model, scene, scoring) for scene in as_scenes(points))
+    labels = (label_scene(probabilities, model, scene, scoring).label for scene in as_scenes(points))
     return score_scenes(context, labels, truth, classes, scoring)

@@ -1,0 +1,15 @@
+"""How far apart a scan's points lie."""
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+SAMPLES = 2000
+
+
+def point_spacing(coord: np.ndarray) -> float:
+    """Return the median distance from one of (N, 3) finite points to the nearest other place, or 0 if there is none."""
+    places = np.unique(coord, axis=0)
+    if len(places) < 2:
+        return 0.0
+    distance, _ = cKDTree(places, balanced_tree=False).query(places[:: max(1, len(places) // SAMPLES)], k=2)
+    return float(np.median(distance[:, 1]))

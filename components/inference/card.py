@@ -1,0 +1,59 @@
+"""What `model.json` says of a model. Imports no torch."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from components.backbones.settings import Network
+from components.data.settings import Classes
+from components.settings import BadSetting, NonNegative
+from components.training.settings import Scoring
+from components.zeroshot.settings import Calibration, Heads
+
+Kind = Literal["base", "few_shot", "zero_shot", "examples", "name"]
+REGISTERED = ("examples", "name")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """How a scan must look to be like the training scenes."""
+
+    units: Literal["m"] = "m"
+    up: Literal["z"] = "z"
+    normals: Literal["none", "stored", "estimated"]
+    """`stored`: the training files had their own. `estimated`: a file's own may face other ways, and are not used."""
+    spacing: NonNegative
+    """The usual distance from a training point to its nearest neighbour, in metres."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Card:
+    classes: tuple[str, ...]
+    """In index order."""
+    kinds: tuple[Kind, ...]
+    """How each class was learned: in the run, or by `register` from `examples` or from its `name`."""
+    codes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """By class, the values that stand for it in the user's own labels. The first is the one to write."""
+    segmentor: Network
+    preprocessing: Preprocessing
+    scoring: Scoring
+    heads: Heads | None = None
+    calibration: Calibration | None = None
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.classes or len(set(self.classes)) < len(self.classes):
+            raise BadSetting("classes", "needs one distinct name for each class")
+        if len(self.kinds) != len(self.classes):
+            raise BadSetting("kinds", f"needs one entry for each of the {len(self.classes)} classes")
+        if (self.heads is None) != (self.calibration is None):
+            raise BadSetting("calibration", "goes together with `heads`")
+        if unknown := [name for name in self.codes if name not in self.classes]:
+            raise BadSetting("codes", f"{unknown[0]!r} is not one of `classes`")
+
+    @property
+    def split(self) -> Classes:
+        """The classes as scoring takes them. Each keeps its index, so those after a zero-shot class count as such."""
+        base = self.kinds.count("base")
+        named = [index for index, kind in enumerate(self.kinds) if kind in ("zero_shot", "name")]
+        seen = min(named, default=len(self.classes))
+        return Classes(base=self.classes[:base], few_shot=self.classes[base:seen], zero_shot=self.classes[seen:])

@@ -1,0 +1,53 @@
+"""An exported model, loaded from its folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from components.errors import BadInput
+from components.inference.card import Card
+from components.inference.decode import decode
+from components.inference.folder import CARD, Contents, read_folder
+from components.inference.model import Model
+from components.inference.segmentor import Segmentor
+from components.settings import BadSetting
+from components.zeroshot.branches import Branches
+
+
+@dataclass(frozen=True)
+class Exported:
+    card: Card
+    model: Model
+    contents: Contents
+    """What both were made from."""
+
+
+def load_exported(folder: Path | str, device: str = "cpu", trust_code: bool = False) -> Exported:
+    """Without `trust_code`, a model that names a backbone or a calibration from outside the project is refused."""
+    folder = Path(folder).expanduser()
+    contents = read_folder(folder)
+    try:
+        card = decode(contents.record, Card, trust_code)
+    except BadSetting as error:
+        raise BadInput(f"{folder / CARD} is damaged: {error.field or 'it'} {error.cause}") from error
+    except (TypeError, ValueError) as error:
+        raise BadInput(f"{folder / CARD} is damaged: {error}") from error
+    try:
+        model = _build(card, contents)
+    except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise BadInput(f"{folder} is damaged: its weights do not fit {CARD}: {cause}") from error
+    return Exported(card, model.to(device), contents)
+
+
+def _build(card: Card, contents: Contents) -> Model:
+    parts, zero_shot = contents.parts, None
+    # Building a module draws its first weights, which must not move the caller's random numbers.
+    with torch.random.fork_rng(devices=[]):
+        if card.heads and card.calibration:
+            zero_shot = Branches.load(card.heads, parts["branches"]), card.calibration
+        model = Model(Segmentor.load(card.segmentor, parts["segmentor"]).eval(), zero_shot, card.scoring)
+    if model.num_classes != len(card.classes):
+        raise ValueError(f"they tell {model.num_classes} classes apart, and it lists {len(card.classes)}")
+    return model
