@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from components.settings import NOT_IN_KEY, BadSetting, Count, Fraction, Part, Positive, Range
 
 Order = Literal["z", "z-trans", "hilbert", "hilbert-trans"]
+Input = Literal["colour", "normal", "one", "height", "intensity", "above_ground"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,8 +171,11 @@ class Network:
 
     voxel_size: Annotated[float, Range(at_least=0.001)] = 0.02
     """Side of a voxel, in metres."""
-    inputs: tuple[Literal["colour", "normal", "one", "height"], ...] = ("colour", "normal")
-    """A point's input channels: colour in [-1, 1], its normal, a constant 1, or its z in metres."""
+    inputs: tuple[Input, ...] = ("colour", "normal")
+    """A point's input channels: colour in [-1, 1], its normal, a constant 1, its z in metres, the strength of its
+    return, or its height above the local ground. Only a `folder` has the last two."""
+    bright: Positive = 1.0
+    """The intensity, as the scans store it, that enters as 1. Zero enters as -1."""
     backbone: Backbone = SpUNetSettings()
     """The network that gives each voxel's features."""
 

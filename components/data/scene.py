@@ -17,10 +17,19 @@ class Scene:
     """(N, 3) uint8."""
     normal: np.ndarray
     """(N, 3) float32, of unit length."""
+    intensity: np.ndarray | None = None
+    """(N,) float32, as the file stores it, where the scan has it."""
+    above_ground: np.ndarray | None = None
+    """(N,) float32: metres above the local ground. Without it, a network that reads it finds it in these points."""
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The fields that it has."""
+        return {name: field for name, field in vars(self).items() if field is not None}
 
     def __len__(self) -> int:
         return len(self.coord)
 
     def take(self, rows: np.ndarray) -> "Scene":
         """Return the points at the indices `rows`."""
-        return Scene(*(field.take(rows, axis=0) for field in (self.coord, self.color, self.normal)))
+        return Scene(**{name: field.take(rows, axis=0) for name, field in self.arrays.items()})

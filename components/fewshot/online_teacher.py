@@ -28,7 +28,8 @@ class OnlineTeacher:
         given, pasted = torch.tensor(crop.label, device=device).long(), torch.tensor(crop.pasted, device=device)
         # The VLM stays in float32 when the segmentor trains in mixed precision.
         with torch.autocast(device.type, enabled=False):
-            features = lifted(self.vlm, *self.vlm.encode(Scene(crop.coord, crop.color, crop.normal)))
+            scene = Scene(crop.coord, crop.color, crop.normal, crop.intensity, crop.above_ground)
+            features = lifted(self.vlm, *self.vlm.encode(scene))
             raw = best_class(features, self.text)
             made = pseudo_label(features, raw, given, self.prototypes, num_base, self.settings, pasted)
         return made.target.short().cpu().numpy()

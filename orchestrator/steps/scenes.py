@@ -39,7 +39,7 @@ def run(
         if normal is None or normals == "estimated":
             normal = estimate_normals(record.coord)
         truth = relabel(record.label, data.classes, classes)
-        yield Shard("points", vars(Scene(record.coord, record.color, normal)), name)
+        yield Shard("points", Scene(record.coord, record.color, normal).arrays, name)
         yield Shard("labels", {"label": relabel(record.label, data.classes, visible)}, name)
         yield Shard("truth", {"label": truth}, name)
         counts += np.bincount(truth[truth != UNLABELLED], minlength=len(classes))

@@ -13,4 +13,4 @@ def run(context: Context, mix: Mix, seed: int, points: Artifact, given: Artifact
     scenes, (index,) = as_scenes(points), shown_scenes(len(points), 1)
     scene = Sample.of(scenes[index], given[index]["label"], index)
     mixed = build(mix, as_shots(support), scenes)(scene, stream(seed, "show_mix"))
-    yield Shard("samples", sample_of(vars(mixed), given=mixed.label), points.names[index])
+    yield Shard("samples", sample_of(mixed.arrays, given=mixed.label), points.names[index])
