@@ -17,7 +17,7 @@ from orchestrator.graph.series import Stretch
 from orchestrator.store import layout
 from orchestrator.store.layout import FORMAT
 from orchestrator.store.references import Owner, Recording, References
-from orchestrator.store.volume import Damaged, Volume
+from orchestrator.store.volume import Damaged, DamagedBlob, Volume
 
 
 class Store:
@@ -84,10 +84,8 @@ class Store:
     def read_blob(self, blob: Blob) -> Arrays:
         data = self.volume.read(layout.blob_path(blob))
         if data is None or hashlib.sha256(data).hexdigest() != blob.digest:
-            raise Damaged(
-                f"{self}/{layout.blob_path(blob)} is {'missing' if data is None else 'damaged'}. "
-                "After `store verify --mend`, the steps that made it will run again"
-            )
+            trouble = "missing" if data is None else "damaged"
+            raise DamagedBlob(f"{self}/{layout.blob_path(blob)} is {trouble}", blob.digest)
         return safetensors.numpy.load(data)
 
     def put_manifest(self, manifest: Manifest) -> Manifest:
@@ -99,6 +97,10 @@ class Store:
             data = self.fs.cat_file(f"{self.root}/{path}")
         self.volume.remove_one(layout.checkpoint_path(manifest.key))
         return layout.decode_manifest(data, f"{self}/{path}")
+
+    def discard(self, manifest: Manifest) -> None:
+        """Forget a result, so that its step can be run again. That writes over its damaged blobs."""
+        self.volume.remove_one(layout.manifest_path(manifest.key.place))
 
     def manifest(self, key: Key) -> Manifest | None:
         return self.manifest_at(key.place)

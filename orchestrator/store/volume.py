@@ -22,6 +22,17 @@ class Damaged(OSError):
     pass
 
 
+class DamagedBlob(Damaged):
+    """A blob is missing, or is not what its digest says."""
+
+    def __init__(self, message: str, digest: str) -> None:
+        super().__init__(message)
+        self.digest = digest
+
+    def __reduce__(self) -> tuple:
+        return DamagedBlob, (self.args[0], self.digest)
+
+
 class File(NamedTuple):
     path: str
     """From the store's root."""

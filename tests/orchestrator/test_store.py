@@ -26,7 +26,7 @@ from orchestrator.store.layout import blob_path, checkpoint_path, manifest_path
 from orchestrator.store.references import Owner, Recording, recorded_runs
 from orchestrator.store.store import Store
 from orchestrator.store.verify import mend, verify
-from orchestrator.store.volume import Damaged
+from orchestrator.store.volume import Damaged, DamagedBlob
 
 KEY = Key({"name": "finetune", "settings": {"rate": 0.1}, "inputs": {}, "sources": {}}, {"loss": "a"})
 
@@ -74,8 +74,9 @@ def test_a_damaged_blob_is_never_served(store):
     (path,) = store.fs.find(f"{store.root}/blobs")
     store.fs.pipe_file(path, store.fs.cat_file(path)[:-1] + b"\x01")
 
-    with pytest.raises(Damaged, match=blob.digest):
+    with pytest.raises(DamagedBlob, match=blob.digest) as caught:
         store.read_blob(blob)
+    assert pickle.loads(pickle.dumps(caught.value)).digest == blob.digest
     assert store.read_blob(store.put_blob("", {"a": np.zeros(4)}))["a"].tolist() == [0] * 4
 
 
@@ -83,6 +84,8 @@ def test_a_writer_that_loses_adopts_the_winners_manifest(store):
     assert store.manifest(KEY) is None
     assert store.put_manifest(manifest(created=1.0)) == manifest(created=1.0)
     assert Store(str(store)).put_manifest(manifest(created=2.0)) == manifest(created=1.0)
+    store.discard(manifest())
+    assert store.put_manifest(manifest(created=2.0)) == manifest(created=2.0)
 
 
 def test_racing_writers_agree_and_leave_no_partial_file(tmp_path):
