@@ -59,7 +59,10 @@ class Labels:
 
 @dataclass(frozen=True, kw_only=True)
 class Mix(Part):
-    """Built with the shots and the training scenes, into a function of a `Sample` and a random generator."""
+    """Built with the shots and the training scenes, into a function of a `Sample` and a random generator.
+
+    If that has a true `within_region`, it is called after the training's `region` is cut, and otherwise before.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +74,19 @@ class NovelBaseSettings(Mix):
 
     blocks: Annotated[int, Range(at_least=1, at_most=4)] = 3
     """Patches in each sample, each of another class and on another side. At most one for each few-shot class."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalSettings(Mix):
+    """Sets a patch around an example down on the ground, at a random place in the crop. The default for a `folder`."""
+
+    kind = "local"
+    code = "components.fewshot.local_patches:LocalPatches"
+
+    blocks: Count = 2
+    """Patches in each sample, each of another class."""
+    size: Positive = 2.0
+    """A patch's side in metres. An example that was cut out is pasted whole."""
 
 
 @dataclass(frozen=True, kw_only=True)

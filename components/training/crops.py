@@ -60,8 +60,11 @@ class Crops:
         index = int(stream(self.seed, "order", epoch).permutation(len(self.scenes))[place])
         rng = stream(self.seed, "crop", position)
         sample = Sample.of(self.scenes[index], self.labels[index], index)
-        if self.mix:
+        within_region = getattr(self.mix, "within_region", False)
+        if self.mix and not within_region:
             sample = self.mix(sample, rng)
         if self.settings.region:
             sample = cut(sample, self.settings.region, rng)
+        if self.mix and within_region:
+            sample = self.mix(sample, rng)
         return training_crop(sample, self.settings.augment, self.voxel_size, self.settings.crop, rng)
