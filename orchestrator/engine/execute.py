@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from components.errors import BadInput
-from orchestrator.graph.context import Arrays
+from orchestrator.graph.context import Arrays, Making
 from orchestrator.graph.fingerprint import fingerprint
 from orchestrator.graph.key import Key, differences
 from orchestrator.graph.manifest import Blob, Manifest, content_digest
@@ -69,6 +69,7 @@ class StepContext:
     report: Callable[[float], Any] = lambda done: None
     models: dict[str, tuple[Hashable, Any]] = field(default_factory=dict)
     """The actor's own, which outlive the step."""
+    team: Any = None
     summary: dict[str, Any] = field(default_factory=dict)
     reported_at: float = field(default_factory=time.monotonic)
     saved_at: float = field(default_factory=time.monotonic)
@@ -82,6 +83,13 @@ class StepContext:
         if state and now - self.saved_at >= self.job.checkpoint_seconds:
             self.job.store.put_checkpoint(self.job.key, {**state(), "seconds": np.array(now - self.started_at)})
             self.saved_at = time.monotonic()
+
+    def each(self, scenes: int, work: Callable[[int], Making[T]]) -> Making[list[T]]:
+        values = []
+        for index in range(scenes):
+            values.append((yield from work(index)))
+            self.progress((index + 1) / scenes)
+        return values
 
     def checkpoint(self) -> Arrays | None:
         """Return the furthest state that is known: an interrupted attempt's, or a stored link's of the same series."""

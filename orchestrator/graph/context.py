@@ -1,6 +1,6 @@
 """What a step function is given, and what it yields."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -17,6 +17,8 @@ class Shard(NamedTuple):
 
 
 Shards = Iterator[Shard]
+Making = Generator[Shard, None, T]
+"""Yields shards, and then returns a value."""
 
 
 class Artifact(Protocol):
@@ -34,11 +36,20 @@ class Artifact(Protocol):
 
 class Context(Protocol):
     device: str
+    team: Any
+    """For a training, the `Team` that the loop is given, or None."""
     summary: dict[str, Any]
     """JSON values to keep in the manifest."""
 
     def progress(self, done: float, state: Callable[[], Arrays] | None = None) -> None:
         """Report the share that is done. From time to time `state` is called, and saved as a checkpoint."""
+
+    def each(self, scenes: int, work: Callable[[int], Making[T]]) -> Making[list[T]]:
+        """Yield the shards that `work` makes of each scene, and return its small values, both in the scenes' order.
+
+        A step that says how many `scenes` it has may be spread over devices, which each run it up to here. So call
+        this once, before anything is yielded.
+        """
 
     def checkpoint(self) -> Arrays | None:
         """Return the state that an interrupted attempt at this step saved last."""

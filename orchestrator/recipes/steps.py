@@ -72,7 +72,7 @@ class Steps:
         read = "normal" in self.experiment.segmentor.inputs or self.classes.few_shot
         settings["normals"] = self.normals if read else "none"
         source = self.sources.scenes(data, split)
-        return self.step("scenes", "task", settings, sources={split: source.digest}, detail=split, cost=source.scenes)
+        return self.per_scene(source.scenes, "scenes", "task", settings, sources={split: source.digest}, detail=split)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -112,15 +112,16 @@ class Steps:
 
     @cached_property
     def labels(self) -> Step:
-        return self._from_features("labels", "run", labels=self.experiment.labels)
+        return self._from_features("labels", "run", self.train.scenes, labels=self.experiment.labels)
 
     def observers(self) -> dict[str, Step]:
-        return dict.fromkeys(("labels.tau", "labels.delta"), self._from_features("ranges", "ranges"))
+        return dict.fromkeys(("labels.tau", "labels.delta"), self._from_features("ranges", "ranges", 0))
 
-    def _from_features(self, name: str, function: str, **settings: Any) -> Step:
+    def _from_features(self, name: str, function: str, spread: int, **settings: Any) -> Step:
         vlm, function = self.vlm, f"orchestrator.steps.labels:{function}"
         inputs = {"weights": vlm.weights, "features": vlm.features(self.train), "text": vlm.text} | self.given
-        return self.step(name, "vlm", {"vlm": vlm.settings} | settings, inputs, function=function, cost=self.train.cost)
+        settings = {"vlm": vlm.settings} | settings
+        return self.step(name, "vlm", settings, inputs, function=function, cost=self.train.cost, scenes=spread)
 
     @cached_property
     def pretrain(self) -> Step:
@@ -168,7 +169,8 @@ class Steps:
         settings = {"segmentor": experiment.segmentor, "encode": experiment.encode, "seed": experiment.seed}
         inputs = {"weights": weights, "points": self.train["points"]}
         inputs |= {"tune_points": self.tune["points"]} if self.tune else {}
-        return self.step("encode", "segmentor", settings, inputs | self.given | self._pseudo, cost=self.train.cost)
+        scenes = self.train.scenes + (self.tune.scenes if self.tune else 0)
+        return self.per_scene(scenes, "encode", "segmentor", settings, inputs | self.given | self._pseudo)
 
     @cached_property
     def heads(self) -> Step:
@@ -208,7 +210,7 @@ class Steps:
         }
         inputs = inputs | {"points": scenes["points"], "truth": scenes["truth"]}
         function = "orchestrator.steps.evaluate:run"
-        return self.step(name, "segmentor", settings, inputs, function=function, cost=scenes.cost)
+        return self.per_scene(scenes.scenes, name, "segmentor", settings, inputs, function=function)
 
     @property
     def given(self) -> dict[str, Output]:
@@ -219,6 +221,10 @@ class Steps:
     @property
     def _pseudo(self) -> dict[str, Output]:
         return {"pseudo": self.labels["labels"]} if self.classes.few_shot and self.experiment.vlm else {}
+
+    def per_scene(self, scenes: int, *args: Any, **more: Any) -> Step:
+        """Return a step that does the same to each of some scenes, and so can be spread over devices."""
+        return self.step(*args, cost=scenes, scenes=scenes, **more)
 
     def step(
         self, name: str, actor: Actor, settings: dict[str, Any], inputs: dict[str, Output] | None = None, **more: Any

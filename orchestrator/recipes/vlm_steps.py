@@ -134,7 +134,7 @@ def _features(
 ) -> Output:
     inputs, split = {"weights": weights, "points": of["points"]}, of.settings["split"]
     detail = "" if split == "train" else split
-    return steps.step("features", actor, settings, inputs, detail=detail, cost=of.cost, **more)["features"]
+    return steps.per_scene(of.scenes, "features", actor, settings, inputs, detail=detail, **more)["features"]
 
 
 def _refuse_idle_text(steps: "Steps", reason: str) -> None:

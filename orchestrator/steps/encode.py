@@ -1,10 +1,12 @@
 """Runs the frozen backbone over the training scenes, for the bank, and over the tune scenes, for scoring."""
 
+import numpy as np
+
 from components.backbones.settings import Network
 from components.randomness import stream
 from components.zeroshot.bank import draw_rows
 from components.zeroshot.settings import Bank
-from orchestrator.graph.context import Artifact, Context, Shard, Shards
+from orchestrator.graph.context import Artifact, Context, Making, Shard, Shards
 from orchestrator.steps.segmentors import resident_segmentor
 from orchestrator.steps.views import as_labels, as_scenes, as_shots
 
@@ -24,15 +26,19 @@ def run(
     model = resident_segmentor(context, segmentor, weights)
     # The teacher's targets already hold the given labels.
     labels = as_labels(pseudo or given, as_shots(support), field="target" if pseudo else "label")
-    for index, scene in enumerate(as_scenes(points)):
-        feat, voxel = model.encode(scene)
-        label = labels[index]
-        rows = draw_rows(label, encode.rows // len(points), encode.class_floor, stream(seed, "encode", index))
-        yield Shard("bank", {"feat": feat.cpu().numpy()[voxel[rows]], "label": label[rows]}, points.names[index])
-        context.progress((index + 1) / len(points))
-    if tune_points is None:
-        return
-    for name, scene in zip(tune_points.names, as_scenes(tune_points), strict=True):
-        feat, voxel = model.encode(scene)
-        yield Shard("tune_features", {"feat": feat.cpu().numpy()}, name)
-        yield Shard("tune_voxels", {"voxel": voxel}, name)
+
+    def features(of: Artifact, index: int) -> tuple[np.ndarray, np.ndarray]:
+        feat, voxel = model.encode(as_scenes(of)[index])
+        return feat.cpu().numpy(), voxel
+
+    def encode_scene(index: int) -> Making[None]:
+        if index < len(points):
+            (feat, voxel), label = features(points, index), labels[index]
+            rows = draw_rows(label, encode.rows // len(points), encode.class_floor, stream(seed, "encode", index))
+            yield Shard("bank", {"feat": feat[voxel[rows]], "label": label[rows]}, points.names[index])
+        elif tune_points:
+            (feat, voxel), name = features(tune_points, index - len(points)), tune_points.names[index - len(points)]
+            yield Shard("tune_features", {"feat": feat}, name)
+            yield Shard("tune_voxels", {"voxel": voxel}, name)
+
+    yield from context.each(len(points) + len(tune_points or ()), encode_scene)

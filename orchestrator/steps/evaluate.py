@@ -28,4 +28,5 @@ def run(
     if heads and calibration and branches:
         zero_shot = Branches.load(heads, branches[0]).to(context.device), calibration
     model = Model(resident_segmentor(context, segmentor, weights), zero_shot, scoring)
-    yield from score_scenes(context, map(model.predict, as_scenes(points)), truth, classes, scoring)
+    scenes = as_scenes(points)
+    yield from score_scenes(context, lambda index: model.predict(scenes[index]), truth, classes, scoring)

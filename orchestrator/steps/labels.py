@@ -1,6 +1,6 @@
 """Turns the VLM's stored features into pseudo-labels, or finds the thresholds at which those would change."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,16 +12,20 @@ from components.fewshot.pseudo_labels import best_class, evidence_of, lifted, ps
 from components.fewshot.settings import Labels
 from components.fewshot.thresholds import useful_ranges
 from components.vlm.settings import VLM
-from orchestrator.graph.context import Artifact, Context, Shard, Shards
-from orchestrator.steps.views import as_labels, as_shots
+from orchestrator.graph.context import Artifact, Context, Making, Shard, Shards
+from orchestrator.steps.views import Lazy, as_labels, as_shots
 from orchestrator.steps.vlms import resident_vlm
 
 
 @torch.no_grad()
 def run(context: Context, labels: Labels, given: Artifact, **inputs: Any) -> Shards:
-    for name, scene in zip(given.names, _scenes(context, given, **inputs), strict=True):
-        made = pseudo_label(*scene, labels)
-        yield Shard("labels", {stage: label.short().cpu().numpy() for stage, label in vars(made).items()}, name)
+    scenes = _scenes(context, given, **inputs)
+
+    def label_scene(index: int) -> Making[None]:
+        stages = vars(pseudo_label(*scenes[index], labels))
+        yield Shard("labels", {name: label.short().cpu().numpy() for name, label in stages.items()}, given.names[index])
+
+    yield from context.each(len(scenes), label_scene)
 
 
 @torch.no_grad()
@@ -42,17 +46,21 @@ def _scenes(
     features: Artifact,
     text: Artifact,
     support: Artifact,
-) -> Iterator[tuple[Features, Tensor, Tensor, Tensor, int]]:
-    """Yield for each scene what `pseudo_label` takes before its settings."""
+) -> Sequence[tuple[Features, Tensor, Tensor, Tensor, int]]:
+    """Return for each scene what `pseudo_label` takes before its settings."""
     model = resident_vlm(context, vlm, weights)
 
     def features_of(index: int) -> Features:
         shard = features[index]
         return lifted(model, torch.tensor(shard["feat"], device=context.device), shard["voxel"])
 
-    prototypes = support_prototypes(as_shots(support), features_of)
-    vectors = torch.tensor(text[0]["vectors"], device=context.device)
-    for index, label in enumerate(as_labels(given)):
-        seen, known = features_of(index), torch.tensor(label, device=context.device).long()
-        yield seen, best_class(seen, vectors), known, prototypes, len(vectors) - len(prototypes)
-        context.progress((index + 1) / len(given))
+    # Kept, because they read every support scene, and each part of each `labels` step needs the same.
+    identity = vlm, weights.digest, features.digest, support.digest
+    prototypes = context.resident("prototypes", identity, lambda: support_prototypes(as_shots(support), features_of))
+    vectors, labels = torch.tensor(text[0]["vectors"], device=context.device), as_labels(given)
+
+    def scene(index: int) -> tuple[Features, Tensor, Tensor, Tensor, int]:
+        seen, known = features_of(index), torch.tensor(labels[index], device=context.device).long()
+        return seen, best_class(seen, vectors), known, prototypes, len(vectors) - len(prototypes)
+
+    return Lazy(len(given), scene)

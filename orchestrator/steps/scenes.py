@@ -11,7 +11,7 @@ from components.data.scene import UNLABELLED, Scene
 from components.data.settings import Dataset, Split
 from components.errors import BadInput
 from components.parts import build
-from orchestrator.graph.context import Context, Shard, Shards
+from orchestrator.graph.context import Context, Making, Shard, Shards
 
 
 def run(
@@ -26,15 +26,15 @@ def run(
     """The points of the `removed` classes go first, so that nothing is computed from them."""
     reader = build(data)
     names = reader.names(split)
-    counts = np.zeros(len(classes), dtype=np.int64)
-    for done, name in enumerate(names, start=1):
-        record = reader.read(name)
+
+    def read(index: int) -> Making[np.ndarray]:
+        name, record = names[index], reader.read(names[index])
         if removed:
             kept = relabel(record.label, data.classes, removed) == UNLABELLED
             stored = None if record.normal is None else record.normal[kept]
             record = Record(record.coord[kept], record.color[kept], record.label[kept], stored)
             if not kept.any():
-                continue
+                return np.zeros(len(classes), dtype=np.int64)
         normal = np.zeros_like(record.coord) if normals == "none" else record.normal
         if normal is None or normals == "estimated":
             normal = estimate_normals(record.coord)
@@ -42,8 +42,9 @@ def run(
         yield Shard("points", Scene(record.coord, record.color, normal).arrays, name)
         yield Shard("labels", {"label": relabel(record.label, data.classes, visible)}, name)
         yield Shard("truth", {"label": truth}, name)
-        counts += np.bincount(truth[truth != UNLABELLED], minlength=len(classes))
-        context.progress(done / len(names))
+        return np.bincount(truth[truth != UNLABELLED], minlength=len(classes))
+
+    counts = sum((yield from context.each(len(names), read)), start=np.zeros(len(classes), dtype=np.int64))
     if not counts.any() and split == "train":
         raise BadInput("classes: the training scenes have no point of any of them")
     context.summary["points"] = dict(zip(classes, counts.tolist(), strict=True))

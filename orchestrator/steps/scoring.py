@@ -1,6 +1,6 @@
 """What every way of scoring ends with."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -8,20 +8,22 @@ from components.data.classes import class_names
 from components.data.settings import Classes
 from components.training.metrics import confusion, scores
 from components.training.settings import Scoring
-from orchestrator.graph.context import Artifact, Context, Shard, Shards
+from orchestrator.graph.context import Artifact, Context, Making, Shard, Shards
 from orchestrator.steps.shown import shown_rows, shown_scenes
 
 
 def score_scenes(
-    context: Context, predictions: Iterable[np.ndarray], truth: Artifact, classes: Classes, scoring: Scoring
+    context: Context, predict: Callable[[int], np.ndarray], truth: Artifact, classes: Classes, scoring: Scoring
 ) -> Shards:
-    """Also yields a sample of a few scenes' predictions, for the report."""
-    matrices = []
-    for index, (true, found) in enumerate(zip(truth, predictions, strict=True)):
-        matrices.append(confusion(true["label"], found, len(class_names(classes))))
+    """`predict` labels the scene of an index. Also yields a sample of a few scenes' predictions, for the report."""
+
+    def score_scene(index: int) -> Making[np.ndarray]:
+        found = predict(index)
         if index in shown_scenes(len(truth)):
             yield Shard("samples", {"prediction": found[shown_rows(len(found))].astype(np.int16)}, truth.names[index])
-        context.progress(len(matrices) / len(truth))
+        return confusion(truth[index]["label"], found, len(class_names(classes)))
+
+    matrices = yield from context.each(len(truth), score_scene)
     yield score_matrices(context, matrices, classes, scoring)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from components.vlm.feature_files import feature_file, read_features
 from components.vlm.table import look_up
-from orchestrator.graph.context import Artifact, Context, Shard, Shards
+from orchestrator.graph.context import Artifact, Context, Making, Shard, Shards
 
 
 def text(context: Context, table: Path, names: tuple[str, ...]) -> Shards:
@@ -17,7 +17,10 @@ def text(context: Context, table: Path, names: tuple[str, ...]) -> Shards:
 
 def run(context: Context, folder: Path, weights: Artifact, points: Artifact) -> Shards:
     width = weights[1]["text_width"].item()
-    for index, name in enumerate(points.names):
+
+    def read(index: int) -> Making[None]:
+        name = points.names[index]
         feat = read_features(feature_file(folder, name), len(points[index]["coord"]), width)
         yield Shard("features", {"feat": feat, "voxel": np.arange(len(feat), dtype=np.int32)}, name)
-        context.progress((index + 1) / len(points))
+
+    yield from context.each(len(points), read)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 from torch import Tensor
 
 from components.backbones.encoder import Encoder
@@ -29,5 +30,7 @@ def score(
     classes: Classes,
     scoring: Scoring,
 ) -> Shards:
-    labels = (label_scene(probabilities, model, scene, scoring).label for scene in as_scenes(points))
-    return score_scenes(context, labels, truth, classes, scoring)
+    def predict(index: int) -> np.ndarray:
+        return label_scene(probabilities, model, as_scenes(points)[index], scoring).label
+
+    return score_scenes(context, predict, truth, classes, scoring)
