@@ -1,0 +1,1 @@
+"""Point-cloud files as people have them: read, brought to metres, and written back with labels."""

@@ -1,0 +1,179 @@
+"""XYZ, PTS and CSV text, through pandas."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from components.data.formats.columns import COLOUR, COORD, INTENSITY, NORMAL, Columns, name_columns, named, scan_of
+from components.data.formats.scan import Scan
+from components.data.formats.units import declared_by_comments
+from components.data.text_files import read_text
+from components.errors import BadInput
+
+# The comma comes last, since it may be the decimal mark beside any of the others.
+SEPARATORS = (";", "\t", "|", " ", ",")
+NUMBER = re.compile(r"[-+]?((\d+[.,]?\d+|\d+\.?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I)
+COMMENTS = ("#", "//")
+BLANK = ' \t;,|"\x1a'
+MOST_LINES_ABOVE = 200
+PTS_COLUMNS = ("x", "y", "z", "intensity", "red", "green", "blue")
+
+
+@dataclass(frozen=True)
+class Layout:
+    lines: list[str]
+    rows: list[int]
+    """The lines that are points."""
+    separator: str
+    """A space stands for any run of spaces and tabs."""
+    header: int | None
+    """The line that names the columns."""
+    names: list[str]
+
+
+def read(path: Path, names: Sequence[str] | None) -> Scan:
+    layout = layout_of(path, names)
+    above = layout.lines[: layout.rows[0]] if layout.rows else layout.lines
+    return scan_of(str(path), columns_of(path, layout, names), declared_by_comments(above))
+
+
+def cells(line: str, separator: str) -> list[str]:
+    line = line.replace("\t", " ").strip() if separator == " " else line
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+
+
+def layout_of(path: Path, given: Sequence[str] | None) -> Layout:
+    """Find the first point, below any title, count and header."""
+    lines = read_text(path).split("\n")
+    filled = [place for place, line in enumerate(lines) if line.strip(BLANK)]
+    header: tuple[int, str, list[str]] | None = None
+    for place in filled[:MOST_LINES_ABOVE]:
+        if found := _as_header(lines[place]):
+            header = place, *found
+        elif separator := _as_point(lines[place], bool(header or given)):
+            rows = [row for row in filled if row >= place and not lines[row].lstrip().startswith(COMMENTS)]
+            if path.suffix.lower() == ".pts":
+                rows = _without_counts(path, lines, filled, rows)
+            if header:
+                return Layout(lines, rows, separator, header[0], header[2])
+            # A header whose names are not known is still the line to add names to.
+            before = max((row for row in filled[:MOST_LINES_ABOVE] if row < place), default=None)
+            names = [] if before is None else cells(lines[before].lstrip("#/ "), separator)
+            if len(names) != len(cells(lines[place], separator)) or not (given or separator != " "):
+                return Layout(lines, rows, separator, None, [])
+            return Layout(lines, rows, separator, before, names)
+    if header and header[0] == filled[-1]:
+        return Layout(lines, [], header[1], header[0], header[2])
+    raise BadInput(f"{path}: has no line with the numbers x, y and z. If its lines also hold text, give --columns")
+
+
+def columns_of(path: Path, layout: Layout, given: Sequence[str] | None) -> Columns:
+    names = list(given or layout.names)
+    values = _parse(path, layout) if layout.rows else [np.empty(0) for _ in names]
+    # A separator at the end of each line makes a last column with nothing in it.
+    while len(values) > max(len(names), 3) and values[-1].dtype.kind == "f" and np.isnan(values[-1]).all():
+        values.pop()
+    if not given and names:
+        if len(names) != len(values):
+            raise BadInput(f"{path}: its header names {len(names)} columns, and its points have {len(values)}")
+        if not named(names, COORD):
+            raise BadInput(
+                f"{path}: none of {', '.join(names)} are known as x, y and z. Name all columns with --columns"
+            )
+        names = [name or f"column{place + 1}" for place, name in enumerate(names)]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise BadInput(f"{path}: its header names {twice[0]!r} twice")
+    elif not given and path.suffix.lower() == ".pts" and len(values) in (4, 7):
+        names = list(PTS_COLUMNS[: len(values)])
+    used = [own for choices in (COORD, COLOUR, NORMAL, INTENSITY) for own in named(names, choices)]
+    for place, column in enumerate(values):
+        if column.dtype.kind not in "iuf" and (not names or (place < len(names) and names[place] in used)):
+            raise _no_number(path, layout, place)
+    return name_columns(str(path), values, names)
+
+
+def decimal_mark(layout: Layout) -> str:
+    if layout.separator == ",":
+        return "."
+    commas = (cell for row in layout.rows[:MOST_LINES_ABOVE] for cell in cells(layout.lines[row], layout.separator))
+    return "," if any("," in cell and NUMBER.fullmatch(cell) for cell in commas) else "."
+
+
+def _parse(path: Path, layout: Layout) -> list[np.ndarray]:
+    import pandas
+
+    try:
+        table = pandas.read_csv(
+            io.StringIO("\n".join([layout.lines[row] for row in layout.rows])),
+            sep=r"\s+" if layout.separator == " " else layout.separator,
+            decimal=decimal_mark(layout),
+            header=None,
+            skipinitialspace=True,
+            float_precision="round_trip",
+            low_memory=False,
+        )
+    except pandas.errors.ParserError:
+        _check_widths(path, layout, layout.rows)
+        raise
+    # pandas fills a line that is too short.
+    _check_widths(path, layout, [layout.rows[row] for row in np.flatnonzero(table.iloc[:, -1].isna())])
+    return [table[name].to_numpy() for name in table]
+
+
+def _check_widths(path: Path, layout: Layout, rows: Sequence[int]) -> None:
+    width = len(cells(layout.lines[layout.rows[0]], layout.separator))
+    for row in rows:
+        if (found := len(cells(layout.lines[row], layout.separator))) != width:
+            raise BadInput(
+                f"{path}, line {row + 1}: has {found} values, and the first point has {width}. "
+                "The file is cut short, or this line is no point"
+            )
+
+
+def _no_number(path: Path, layout: Layout, column: int) -> BadInput:
+    wrong_mark = "." if decimal_mark(layout) == "," else ","
+    for row in layout.rows:
+        cell = cells(layout.lines[row], layout.separator)[column]
+        if cell and (not NUMBER.fullmatch(cell) or wrong_mark in cell):
+            return BadInput(f"{path}, line {row + 1}: {cell[:40]!r} in column {column + 1} is not a plain number")
+    return BadInput(f"{path}: column {column + 1} does not hold plain numbers")
+
+
+def _as_header(line: str) -> tuple[str, list[str]] | None:
+    """Return the separator and the names, if the line names the coordinates."""
+    # Spaces come last here, since names may hold them.
+    for separator in sorted(SEPARATORS, key=" ".__eq__):
+        names = cells(line.lstrip("#/ "), separator)
+        if named(names, COORD):
+            while not names[-1]:
+                names.pop()
+            return separator, names
+    return None
+
+
+def _as_point(line: str, with_text: bool) -> str | None:
+    """Return the separator, if the line is a point. One that is half numbers is, so a damaged point is no title."""
+    if line.lstrip().startswith(COMMENTS):
+        return None
+    for separator in SEPARATORS:
+        found = [cell for cell in cells(line, separator) if cell]
+        numbers = [bool(NUMBER.fullmatch(cell)) for cell in found]
+        if separator in " \t" and any(cell.endswith((",", ";")) for cell in found):
+            continue
+        if len(found) >= 3 and (sum(numbers) >= 3 if with_text else numbers[0] and 2 * sum(numbers) > len(found)):
+            return separator
+    return None
+
+
+def _without_counts(path: Path, lines: list[str], filled: list[int], rows: list[int]) -> list[int]:
+    """PTS puts the number of points before each of its scans."""
+    counts = {place: int(lines[place].strip(BLANK)) for place in filled if lines[place].strip(BLANK).isdecimal()}
+    rows = [row for row in rows if row not in counts]
+    if counts and sum(counts.values()) != len(rows):
+        raise BadInput(f"{path}: is cut short or edited. It holds {len(rows):,} points, not {sum(counts.values()):,}")
+    return rows
