@@ -1,6 +1,7 @@
 """Where a run's results go."""
 
 import os
+import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,9 +18,16 @@ class Places:
     workdir: Path
     store: str
     tracking: str
+    store_is_given: bool = False
 
     @classmethod
     def of(cls, workdir: Path, store: str | None = None) -> "Places":
+        # A `Path` has made the two slashes one.
+        if found := re.match(r"([a-zA-Z][\w+]+):(/|$)", str(workdir)):
+            raise BadInput(
+                f"--workdir: must be a folder on this machine. Give the {found[1]}:// address to --store: "
+                "the store also keeps each run's results, so `report` and `export` need no work folder"
+            )
         workdir = workdir.expanduser().resolve()
         if store and "://" not in store:
             store = str(Path(store).expanduser().resolve())
@@ -31,7 +39,7 @@ class Places:
         if workdir.exists() and not workdir.is_dir():
             raise BadInput(f"--workdir: {workdir} is a file, not a folder")
         tracking = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{quote(str(workdir / 'mlflow.db'))}"
-        return cls(workdir, store or str(workdir / "store"), tracking)
+        return cls(workdir, store or str(workdir / "store"), tracking, bool(store))
 
     @property
     def digests(self) -> Path:

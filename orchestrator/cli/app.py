@@ -14,6 +14,7 @@ from orchestrator.cli.report import report
 from orchestrator.cli.run import run
 from orchestrator.cli.store import commands as store_commands
 from orchestrator.cli.ui import ui
+from orchestrator.masking import Screened, masked
 
 # What typer turns Ctrl-C into.
 INTERRUPTED = 130
@@ -33,6 +34,7 @@ app.add_typer(store_commands, name="store")
 def main() -> None:
     # As under `python -m`, a part of the user's own can lie in the current folder.
     sys.path.append(str(Path.cwd()))
+    sys.stderr = Screened(sys.stderr, masked)
     try:
         app()
     except BadInput as error:

@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 
 from components.errors import BadInput
-from orchestrator.doctor.masking import masked
+from orchestrator.masking import masked
 
 LONGEST_CAUSE = 300
 

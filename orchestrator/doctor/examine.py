@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 from orchestrator.doctor.apart import Failed, apart
 from orchestrator.doctor.finding import Finding
-from orchestrator.doctor.masking import masked
 from orchestrator.doctor.node import S3_SETTINGS, Request, check_node
 from orchestrator.doctor.software import installed
 from orchestrator.engine.cluster import cluster_address
+from orchestrator.masking import masked
 from orchestrator.places import Places
 
 LEAVING_SECONDS = 10

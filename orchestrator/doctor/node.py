@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from orchestrator.doctor.apart import Failed, apart
 from orchestrator.doctor.finding import Finding
-from orchestrator.doctor.masking import masked
 from orchestrator.doctor.software import compare, installed
+from orchestrator.masking import masked
 
 S3_SETTINGS = "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL"
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from components.errors import BadInput, suggest
+from orchestrator.masking import remember
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 200_000
@@ -187,6 +188,7 @@ class _Reader:
         if self.values > MAX_VALUES:
             raise self.node(None, line).error(path, f"an experiment holds at most {MAX_VALUES:,} values")
         if isinstance(source, yaml.ScalarNode):
+            remember(source.value)
             # A section whose lines are all commented out changes nothing, where `null` switches it off.
             return self.node(source.value if source.tag != NULL_TAG else None if source.value else {}, line)
         if isinstance(source, yaml.SequenceNode):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from components.settings import Part
+from orchestrator.masking import for_keys
 
 
 def spelling(field: Field) -> str:
@@ -35,7 +36,9 @@ def _constants(part: type[Part]) -> str:
 
 def plain(value: Any, for_key: bool = False) -> Any:
     """Return settings as dicts, lists and scalars. A key holds a part's constants too, and no path."""
-    if value is None or isinstance(value, bool | int | float | str):
+    if isinstance(value, str):
+        return for_keys(value) if for_key else value
+    if value is None or isinstance(value, bool | int | float):
         return value
     if isinstance(value, Path):
         return "(a path)" if for_key else str(value)

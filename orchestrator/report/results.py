@@ -11,12 +11,14 @@ import yaml
 from orchestrator.graph.ledger import Ledger
 from orchestrator.graph.plain import plain
 from orchestrator.graph.step import walk
+from orchestrator.masking import masked, public
 from orchestrator.report.comparison import compare
 from orchestrator.report.searches import describe_search
 from orchestrator.search.course import Course
 from orchestrator.search.study import Study
 from orchestrator.search.trial import Attempt, Trial
 from orchestrator.store.files import write_whole
+from orchestrator.store.results import Kept, keep
 from orchestrator.store.store import Store
 
 FORMAT = 1
@@ -24,11 +26,11 @@ FORMAT = 1
 
 def describe_trial(attempt: Attempt, ledger: Ledger, metric: str) -> dict[str, Any]:
     trial = attempt.trial
-    row: dict[str, Any] = {"params": trial.params, "state": "finished", "tune": attempt.tune(ledger)}
+    row: dict[str, Any] = {"params": public(trial.params), "state": "finished", "tune": attempt.tune(ledger)}
     if attempt.pruned:
         row["state"] = "pruned"
     elif failure := ledger.failure(trial.requests if attempt.admitted else attempt.steps):
-        row |= {"state": "failed", "error": failure.message}
+        row |= {"state": "failed", "error": masked(failure.message)}
     elif not attempt.has_ended(ledger):
         row["state"] = "unfinished"
     if rungs := attempt.rung_scores(ledger, metric):
@@ -70,7 +72,8 @@ def describe_run(study: Study, course: Course, store: Store, state: str, seconds
         for attempt in course.recorded()
         for digest in {manifest.key.digest for manifest in ledger.behind(attempt.steps)}
     )
-    return {
+    errors = dict.fromkeys(masked(ended.failure.message) for ended in ledger.outcomes.values() if ended.failure)
+    results = {
         "format": FORMAT,
         "name": study.experiment.name,
         "state": state,
@@ -83,12 +86,13 @@ def describe_run(study: Study, course: Course, store: Store, state: str, seconds
         "metric": study.metric,
         "protocol": study.protocol,
         "notices": study.notices,
-        "errors": list(dict.fromkeys(ended.failure.message for ended in ledger.outcomes.values() if ended.failure)),
+        "errors": list(errors),
         **outcome,
         "searches": searches,
         "trials": trials,
         "steps": [row | {"uses": uses.get(row["key"], 1)} for row in ledger.rows()],
     }
+    return public(results)
 
 
 def search_trials(results: Mapping[str, Any], search: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -121,13 +125,21 @@ def _keys(trial: Trial, ledger: Ledger) -> dict[str, str]:
 
 
 def write_results(folder: Path, results: dict[str, Any], experiment: dict[str, Any]) -> None:
-    """Write the latest results. Finished ones are also kept under `history`, where no other identity replaces them."""
     files = {"results.json": json.dumps(results, indent=1, ensure_ascii=False), "experiment.yaml": as_yaml(experiment)}
-    kept = [folder / "history" / results["identity"][:16]] if results["state"] == "finished" else []
-    for place in (*kept, folder):
+    for below in _places(results):
         for name, text in files.items():
-            write_whole(place / name, text.encode())
+            write_whole(Path(folder, *below, name), text.encode())
+
+
+def store_results(store: Store, results: dict[str, Any], experiment: dict[str, Any]) -> None:
+    for below in _places(results):
+        keep(store.volume, "/".join([results["name"], *below]), Kept(results, public(experiment)))
+
+
+def _places(results: Mapping[str, Any]) -> list[tuple[str, ...]]:
+    """Finished results are also kept under `history`, where no other identity replaces them."""
+    return [("history", results["identity"][:16]), ()] if results["state"] == "finished" else [()]
 
 
 def as_yaml(settings: dict[str, Any]) -> str:
-    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
+    return yaml.safe_dump(public(settings), sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)

@@ -14,10 +14,11 @@ from orchestrator.experiment.load import located
 from orchestrator.graph.ledger import Ledger
 from orchestrator.graph.plan import plan, refuse_costly_redo
 from orchestrator.graph.step import Step
+from orchestrator.masking import public
 from orchestrator.places import Places
 from orchestrator.report.page.write import write_report
 from orchestrator.report.progress import Progress
-from orchestrator.report.results import describe_run, describe_trial, write_results
+from orchestrator.report.results import describe_run, describe_trial, store_results, write_results
 from orchestrator.report.terminal import chatter_to
 from orchestrator.runner import preflight
 from orchestrator.search.course import Course
@@ -152,9 +153,10 @@ class Run:
 
     def _record_run(self, state: str) -> dict[str, Any]:
         results = describe_run(self.study, self.course, self.store, state, time.monotonic() - self.began)
-        results |= {"identity": self.identity, "store": str(self.store), "mlflow_run_id": self.tracker.parent}
+        results |= {"identity": self.identity, "store": public(str(self.store)), "mlflow_run_id": self.tracker.parent}
         write_results(self.folder, results, self.study.resolved)
         try:
+            store_results(self.store, results, self.study.resolved)
             write_report(results, self.store, self.folder)
         finally:
             self.tracker.finish(results)

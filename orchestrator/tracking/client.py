@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from components.errors import BadInput
+from orchestrator.masking import masked
 from orchestrator.places import Places
-from orchestrator.tracking.text import without_logins
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -39,5 +39,5 @@ def open_client(places: Places, name: str = EXPERIMENT) -> tuple["MlflowClient",
                 client.restore_experiment(experiment.experiment_id)
             return client, experiment.experiment_id
     except Exception as error:  # each of MLflow's back ends has errors of its own
-        cause = without_logins(str(error).partition("\n")[0])
+        cause = masked(str(error).partition("\n")[0])
         raise BadInput(f"MLflow cannot be opened; check MLFLOW_TRACKING_URI and --workdir: {cause}") from error

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from orchestrator.graph.plain import digest
+from orchestrator.masking import public
 
 MAX_KEY = 250
 MAX_NAME = 250
@@ -14,14 +15,9 @@ def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
-def without_logins(text: str) -> str:
-    """Return a text with no user or password in its addresses. A `Path` has made their two slashes one."""
-    return re.sub(r"(:/+)[^/\s]*@", r"\1", text) if "@" in text else text
-
-
 def value_text(value: object, limit: int = MAX_VALUE) -> str:
     """Return the value of a tag or a parameter. PostgreSQL stores no NUL."""
-    return clipped(without_logins(str(value)).replace("\0", " "), limit)
+    return clipped(public(str(value)).replace("\0", " "), limit)
 
 
 @lru_cache(maxsize=4096)

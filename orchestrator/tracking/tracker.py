@@ -10,6 +10,7 @@ from typing import Any
 
 from orchestrator.graph.manifest import Manifest
 from orchestrator.graph.plain import digest
+from orchestrator.masking import public
 from orchestrator.places import Places
 from orchestrator.report.results import as_yaml
 from orchestrator.search.study import Study
@@ -22,7 +23,6 @@ from orchestrator.tracking.labels import Labels, score_points, shared_tags
 from orchestrator.tracking.provenance import MAIN_PACKAGES, git_commit, package_versions
 from orchestrator.tracking.runs import NOTE, Record, Runs
 from orchestrator.tracking.tables import tables
-from orchestrator.tracking.text import without_logins
 from orchestrator.tracking.training import TrainingRuns
 from orchestrator.tracking.trials import TrialRuns, status_of
 from orchestrator.tracking.views import View
@@ -86,7 +86,7 @@ class Tracker:
             self.client.update_run(run_id, "RUNNING")
         else:
             run_id = self.runs.create(record)
-        self.client.log_text(run_id, without_logins(as_yaml(study.resolved)), "experiment.yaml")
+        self.client.log_text(run_id, as_yaml(study.resolved), "experiment.yaml")
         self.client.log_dict(run_id, versions, "packages.json")
         return run_id
 
@@ -113,8 +113,8 @@ class Tracker:
         found = digest([timeless, (self.folder / REPORT).is_dir()])[:16]
         if self.client.get_run(self.parent).data.tags.get("results.digest") == found:
             return {}
-        text = json.dumps(results, indent=1, ensure_ascii=False)
-        self.client.log_text(self.parent, without_logins(text), "results.json")
+        text = json.dumps(public(results), indent=1, ensure_ascii=False)
+        self.client.log_text(self.parent, text, "results.json")
         listed = []
         for name, (header, *rows) in tables(results).items():
             # What `log_table` writes, which would append to the table of an earlier invocation.

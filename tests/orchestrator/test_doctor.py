@@ -15,9 +15,9 @@ from components.sparse import builtin
 from orchestrator.doctor import devices, records, storage
 from orchestrator.doctor.apart import Failed, apart
 from orchestrator.doctor.finding import Finding
-from orchestrator.doctor.masking import masked
 from orchestrator.doctor.software import compare, installed
 from orchestrator.doctor.table import print_findings
+from orchestrator.masking import masked
 from orchestrator.places import Places
 from orchestrator.store.store import Store
 from orchestrator.tracking.client import open_client

@@ -39,7 +39,7 @@ def is_loopback(address):
 def assert_store_is_whole(store):
     files = [path for path in store.rglob("*") if path.is_file()]
     blobs = {path.stem: path for path in files if path.parts[-3] == "blobs"}
-    kept = {"store.json", "blobs", "steps", "links", "checkpoints", "runs", "searches"}
+    kept = {"store.json", "blobs", "steps", "links", "checkpoints", "runs", "searches", "results"}
     assert {path.relative_to(store).parts[0] for path in files} <= kept
     assert all(hashlib.sha256(path.read_bytes()).hexdigest() == digest for digest, path in blobs.items())
     for path in store.glob("steps/*/*/*.json"):

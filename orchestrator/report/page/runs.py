@@ -24,6 +24,8 @@ class Run:
     results: dict[str, Any]
     experiment: dict[str, Any]
     store: Store
+    entry: str = ""
+    """Its folder below `runs/`, if it was found by name."""
     lost: set[str] = field(default_factory=set)
     """The steps whose results were looked for, and are no longer whole in the store."""
 
