@@ -38,6 +38,11 @@ class Dataset(Part):
     place: ClassVar[str] = ""
     """A pattern for a scene's last name, whose first group is the place that was scanned. By default, the scene."""
 
+    @property
+    def codes(self) -> dict[str, tuple[int, ...]]:
+        """By class, the values that stand for it in the dataset's own files. An exported model keeps them."""
+        return {}
+
 
 @dataclass(frozen=True, kw_only=True)
 class ProceduralSettings(Dataset):
@@ -96,6 +101,10 @@ class Folders:
     def __post_init__(self) -> None:
         if self.hold_out and self.tune:
             raise BadSetting("hold_out", "data.tune is set too. Use one of the two")
+
+    @property
+    def codes(self) -> dict[str, tuple[int, ...]]:
+        return {} if self.class_file else {name: (value,) for value, name in enumerate(self.classes)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -212,6 +221,10 @@ class SemanticKITTISettings(Dataset):
     """Those that only the built-in VLM trains on."""
     every: Count = 1
     """Take one scan in this many, since neighbours are nearly the same. `test` always has all of its scans."""
+
+    @property
+    def codes(self) -> dict[str, tuple[int, ...]]:
+        return dict(vocabularies.KITTI_RAW_IDS)
 
 
 FOLDER_DATASETS: dict[str, type[Folders]] = {

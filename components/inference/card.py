@@ -33,6 +33,8 @@ class Card:
     """How each class was learned: in the run, or by `register` from `examples` or from its `name`."""
     codes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """By class, the values that stand for it in the user's own labels. The first is the one to write."""
+    label_field: str | None = None
+    """The field that held those labels in the training scans."""
     segmentor: Network
     preprocessing: Preprocessing
     scoring: Scoring

@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-DEFAULT_WORKDIR = Path("~/anyshot3d")
+from orchestrator import api
+
+DEFAULT_WORKDIR = api.DEFAULT_WORKDIR
 
 Experiment = Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="The experiment's YAML file.")]
 Overrides = Annotated[

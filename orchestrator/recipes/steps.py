@@ -54,7 +54,7 @@ class Steps:
         pipeline = Pipeline(self.classes, score, evaluate("test", self.test), self.tune, self.test, unused, vlm)
         pipeline = replace(
             pipeline,
-            exhibits=partial(exhibits, self, used),
+            exhibits=partial(exhibits, self, used, pipeline.test),
             rungs=self.rungs if "finetune" in used else dict,
             observers=self.observers if "labels" in used else dict,
         )

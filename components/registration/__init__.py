@@ -1,0 +1,1 @@
+"""Adding classes to an exported model, with no dataset at hand."""

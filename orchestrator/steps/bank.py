@@ -1,0 +1,56 @@
+"""What an exported model keeps of its training scenes: the bank for `register`, and what the scenes were like."""
+
+import numpy as np
+
+from components.backbones.settings import Network
+from components.data.scene import Scene
+from components.data.spacing import point_spacing
+from components.randomness import stream
+from components.registration.bank import ROWS, bank_rows
+from orchestrator.graph.context import Artifact, Context, Shard, Shards
+from orchestrator.steps.segmentors import resident_segmentor
+from orchestrator.steps.shown import shown_scenes
+from orchestrator.steps.views import as_labels, as_scenes
+
+SCENES = 24
+
+
+def run(
+    context: Context,
+    segmentor: Network,
+    num_base: int,
+    codes: dict[str, tuple[int, ...]],
+    label_field: str | None,
+    seed: int,
+    weights: Artifact,
+    points: Artifact,
+    given: Artifact,
+) -> Shards:
+    model, scenes, labels = resident_segmentor(context, segmentor, weights), as_scenes(points), as_labels(given)
+    chosen, parts = _covering(given, num_base), []
+    for index in chosen:
+        parts.append(bank_rows(model, scenes[index], labels[index], ROWS // len(chosen), stream(seed, "bank", index)))
+        context.progress(len(parts) / len(chosen))
+    yield Shard("bank", {name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    few = [scenes[index] for index in shown_scenes(len(scenes))]
+    spacing = float(np.median([point_spacing(scene.coord) for scene in few]))
+    normals = _normals(few) if "normal" in segmentor.inputs else "none"
+    context.summary["model"] = {"codes": codes, "label_field": label_field, "normals": normals, "spacing": spacing}
+
+
+def _covering(given: Artifact, num_base: int) -> list[int]:
+    """Return scenes from all over the split, and for each class that those lack, the first that has it."""
+    spread, chosen, wanted = shown_scenes(len(given), SCENES), [], set(range(num_base))
+    for index in dict.fromkeys([*spread, *range(len(given))]):
+        if index not in spread and not wanted:
+            break
+        present = wanted.intersection(np.unique(given[index]["label"]).tolist())
+        if index in spread or present:
+            chosen.append(index)
+            wanted -= present
+    return chosen
+
+
+def _normals(scenes: list[Scene]) -> str:
+    """Estimated normals all face one way, and a scanner's or a mesh's do not."""
+    return "estimated" if all((scene.normal.sum(axis=1) >= 0).all() for scene in scenes) else "stored"
