@@ -1,7 +1,9 @@
 """What registered classes are told apart by. A backbone's last features keep little but what its classes need."""
 
+from typing import Any
+
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from components.backbones.inputs import Voxels
 from components.sparse.builtin import convolve
@@ -11,7 +13,7 @@ WIDE = 3
 """Voxels on each side, over which a point's surroundings are averaged."""
 
 
-def traits(backbone: nn.Module, voxels: Voxels, level: Level) -> Tensor:
+def traits(backbone: Any, voxels: Voxels, level: Level) -> Tensor:
     """Return (M, T): the backbone's last features first, then its early ones, the inputs, and how those vary nearby."""
     # A user's own backbone need not offer early features.
     deep = backbone.with_early(voxels)[::-1] if hasattr(backbone, "with_early") else (backbone(voxels),)

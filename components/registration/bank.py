@@ -23,6 +23,6 @@ def bank_rows(model: Encoder, scene: Scene, label: np.ndarray, count: int, rng: 
     rows = draw_rows(label + 1, count, CLASS_FLOOR, rng)
     found = traits(model.eval().backbone, voxels, Level(voxels.sites)).cpu().numpy()[voxel[rows]]
     normal = estimate_normals(voxels.coord.cpu().numpy(), scene.coord[rows])
-    looks = {name: scene.arrays[name][rows] for name in ("color", "intensity") if name in scene.arrays}
+    looks: Arrays = {name: scene.arrays[name][rows] for name in ("color", "intensity") if name in scene.arrays}
     looks["upright"] = np.abs(normal[:, 2]) < 0.5
     return {"traits": found.clip(-LARGEST, LARGEST).astype(np.float16), "label": label[rows]} | looks

@@ -61,7 +61,7 @@ def test_editing_the_fine_tuning_loss_reruns_finetune_but_not_pretrain_or_featur
 
     # The report has looked at the pseudo-labels of the search's winner only, which may have another δ.
     computed = set(edited.computed()) - {"show_labels"}
-    assert computed == {"finetune", "encode", "generator", "heads", "contest", "score", "test"}
+    assert computed == {"finetune", "encode", "generator", "heads", "contest", "score", "test", "bank"}
 
 
 def test_a_new_loss_among_the_settings_reruns_nothing(edited, tiny):

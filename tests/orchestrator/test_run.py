@@ -78,7 +78,8 @@ def test_a_new_beta_trains_nothing_and_a_terminal_shows_live_progress(swept, tin
 
     assert process.wait() == 0, process.stderr.read()
     before, after = (results["best"]["params"]["labels.delta"] for results in (swept.first, folder.results()))
-    assert Counter(folder.computed()) == Counter(score=4, test=1, show_labels=int(before != after))
+    moved = int(before != after)
+    assert Counter(folder.computed()) == Counter(score=4, test=1, show_labels=moved, bank=moved)
     assert re.search(r"all steps.*\d+%", shown.decode())
     assert "\x1b[2K" in shown.decode()
 
