@@ -5,7 +5,8 @@ import shutil
 import socket
 import subprocess
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,8 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from orchestrator.store import s3
+
 SERVICES = ("master", "volume", "filer", "s3")
 START_SECONDS = 120
 
@@ -21,6 +24,35 @@ START_SECONDS = 120
 def free_ports(count: int) -> list[int]:
     with ExitStack() as held:
         return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+@contextmanager
+def connected(env: dict[str, str]) -> Iterator[None]:
+    """Point this process's S3 clients, which read the environment once, at a server."""
+
+    def forget() -> None:
+        for kind in (s3.Patient, s3.Hasty):
+            kind.clear_instance_cache()
+        s3.reach.cache_clear()
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in env.items():
+            patch.setenv(name, value)
+        forget()
+        try:
+            yield
+        finally:
+            forget()
+
+
+def login_at(endpoint: str) -> dict[str, str]:
+    return {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": "dummy-key",
+        "AWS_SECRET_ACCESS_KEY": "dummy-secret-for-tests",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
 
 
 class S3Server:
@@ -35,13 +67,7 @@ class S3Server:
         self.folder = folder
         names = [f"{service}.{kind}" for service in SERVICES for kind in ("port", "port.grpc")]
         self.ports = dict(zip(names, free_ports(len(names)), strict=True))
-        self.env = {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.ports['s3.port']}",
-            "AWS_ACCESS_KEY_ID": "dummy-key",
-            "AWS_SECRET_ACCESS_KEY": "dummy-secret-for-tests",
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
+        self.env = login_at(f"http://127.0.0.1:{self.ports['s3.port']}")
         """What a client needs in its environment."""
         self.client = boto3.client(
             "s3",
@@ -61,10 +87,8 @@ class S3Server:
         self.stop()
 
     def start(self) -> None:
-        """Return once it stores objects. After `stop`, it has the same port and data."""
+        """Return once it answers. After `stop` it has the same port and data, and holds writes back for 15 s."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        # With the master's old election log, a start takes 20 s. The volumes and the filer hold all the data.
-        shutil.rmtree(self.folder / f"m{self.ports['master.port']}", ignore_errors=True)
         options = self.ports | {
             "dir": self.folder,
             "ip": "127.0.0.1",
@@ -114,8 +138,6 @@ class S3Server:
             try:
                 if not self.client.list_buckets().get("Buckets"):
                     self.client.create_bucket(Bucket=self.bucket)
-                self.client.put_object(Bucket=self.bucket, Key=".ready", Body=b"ready" * 1000)
-                self.client.delete_object(Bucket=self.bucket, Key=".ready")
                 return
             except (BotoCoreError, ClientError):
                 time.sleep(0.1)

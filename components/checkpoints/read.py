@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from components.checkpoints.inert import stand_ins
 from components.errors import BadInput
+from components.files import local_file
 
 CONTAINERS = ("model_state", "state_dict", "model_state_dict", "model")
 """Where training scripts keep the network's tensors. The first that a file has is read, or else its top level."""
@@ -16,7 +17,8 @@ NAMES_SHOWN = 3
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     """Return the network's tensors, on the CPU, from a safetensors file or from either format of `torch.save`."""
-    stored = _contents(path)
+    with local_file(path) as file:
+        stored = _contents(file)
     if not isinstance(stored, dict):
         raise BadInput(f"{path} holds no dictionary of tensors. Save the network's state_dict(), not the network")
     network = next((stored[key] for key in CONTAINERS if isinstance(stored.get(key), dict)), stored)

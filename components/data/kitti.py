@@ -10,6 +10,7 @@ from components.data.reader import Record
 from components.data.settings import SemanticKITTISettings, Split
 from components.data.vocabularies import KITTI_RAW_IDS, KITTI_UNLABELLED_IDS
 from components.errors import BadInput, suggest
+from components.files import local_file
 from components.settings import BadSetting
 
 UNKNOWN = -2
@@ -71,10 +72,11 @@ class SemanticKITTI:
             raise BadInput(f"{scan}: {size} bytes are not a whole number of points of x, y, z and remission")
         if labels.stat().st_size != size // 4:
             raise BadInput(f"{labels}: has {labels.stat().st_size} bytes, but {size // 16} points need {size // 4}")
-        coord = np.fromfile(scan, "<f4").reshape(-1, 4)[:, :3].copy()
+        with local_file(scan) as points, local_file(labels) as values:
+            coord = np.fromfile(points, "<f4").reshape(-1, 4)[:, :3].copy()
+            ids = np.fromfile(values, "<u4") & 0xFFFF
         if not np.isfinite(coord).all():
             raise BadInput(f"{scan}: point {np.argmin(np.isfinite(coord).all(axis=1))} is not finite")
-        ids = np.fromfile(labels, "<u4") & 0xFFFF
         label = CLASS_OF_ID[ids]
         if (label == UNKNOWN).any():
             point = np.argmax(label == UNKNOWN)

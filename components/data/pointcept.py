@@ -14,6 +14,7 @@ from components.data.settings import Folders, Split
 from components.data.support_lists import listed_scenes
 from components.data.text_files import posix, read_lines
 from components.errors import BadInput, suggest
+from components.files import local_file
 from components.randomness import derive
 from components.settings import BadSetting
 
@@ -51,8 +52,8 @@ class PointceptFolder:
 
     def names(self, split: Split) -> list[str]:
         names = self._held_out(split) if self.settings.hold_out and split in ("train", "tune") else self._named(split)
-        for path in (f"{self.root}/{name}/{file}" for name in names for file in self.required):
-            if not Path(path).is_file():
+        for path in (self.root / name / file for name in names for file in self.required):
+            if not path.is_file():
                 raise BadSetting(split, f"{path} is missing")
         return names
 
@@ -147,11 +148,12 @@ def read_class_names(path: Path) -> tuple[str, ...]:
 
 
 def read_array(path: Path) -> np.ndarray:
-    try:
-        with path.open("rb") as file:
-            return np.lib.format.read_array(file, allow_pickle=False)
-    except (OSError, ValueError) as error:
-        raise BadInput(f"{path}: not a readable .npy file ({error})") from error
+    with local_file(path) as copy:
+        try:
+            with copy.open("rb") as file:
+                return np.lib.format.read_array(file, allow_pickle=False)
+        except (OSError, ValueError) as error:
+            raise BadInput(f"{path}: not a readable .npy file ({error})") from error
 
 
 def _read_field(path: Path, columns: int, rows: int | None = None) -> np.ndarray:

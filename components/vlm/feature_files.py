@@ -1,35 +1,43 @@
 """Per-point features in a folder, one `.npy` file a scene. Imports no torch."""
 
+import math
 from pathlib import Path
 
 import numpy as np
 
 from components.errors import BadInput
+from components.files import local_file
 
 
 def feature_file(folder: Path, scene: str) -> Path:
     return folder / f"{scene}.npy"
 
 
-def open_features(path: Path, width: int) -> np.ndarray:
-    """Return the file's (N, width) floats, having read its header alone."""
+def check_features(path: Path, width: int) -> None:
+    """Refuse a file that does not hold (N, width) floats, having read its header alone."""
     try:
-        feat = np.lib.format.open_memmap(path, mode="r")
+        with path.open("rb") as file:
+            is_first = np.lib.format.read_magic(file) == (1, 0)
+            read_header = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
+            shape, _, dtype = read_header(file)
+            if path.stat().st_size < file.tell() + math.prod(shape) * dtype.itemsize or dtype.hasobject:
+                raise ValueError("it holds objects" if dtype.hasobject else "it ends early")
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from error
     except (ValueError, EOFError) as error:
         raise BadInput(f"{path} is not a whole .npy file of numbers: {error}") from error
-    if feat.dtype.kind != "f" or feat.ndim != 2 or feat.shape[1] != width:
+    if dtype.kind != "f" or len(shape) != 2 or shape[1] != width:
         raise BadInput(
             f"{path} must hold floats of shape (points, {width}), as wide as the class vectors, "
-            f"but holds {feat.dtype} {feat.shape}"
+            f"but holds {dtype} {shape}"
         )
-    return feat
 
 
 def read_features(path: Path, points: int, width: int) -> np.ndarray:
     """Return the (points, width) features as float16."""
-    stored = open_features(path, width)
+    with local_file(path) as file:
+        check_features(file, width)
+        stored = np.lib.format.open_memmap(file, mode="r")
     if len(stored) != points:
         raise BadInput(f"{path} has {len(stored):,} rows, but its scene has {points:,} points")
     with np.errstate(over="ignore"):

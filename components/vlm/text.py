@@ -11,7 +11,8 @@ from torch.nn import functional
 
 from components.checkpoints.read import load_strictly, read_tensors
 from components.errors import BadInput
-from components.vlm.hub import model_folder, weight_files
+from components.files import local_folder
+from components.vlm.hub import model_files, model_folder, weight_files
 
 NOT_TEXT = ("vision_model.", "visual_projection.", "logit_scale", "text_model.embeddings.position_ids")
 
@@ -20,10 +21,14 @@ class TextEncoder(nn.Module):
     """CLIP gives its projected end token. Any other model gives the mean of its tokens."""
 
     def __init__(self, model: Path | str) -> None:
+        super().__init__()
+        found = model_folder(model)
+        with local_folder(found, model_files(found)) as folder:
+            self._load(folder, model)
+
+    def _load(self, folder: Path, model: Path | str) -> None:
         from transformers import AutoConfig, AutoModel, AutoTokenizer
 
-        super().__init__()
-        folder = model_folder(model)
         try:
             config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
             self.is_clip = config.model_type == "clip"

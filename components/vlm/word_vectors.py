@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from components.errors import BadInput
+from components.files import local_file
 
 
 def embed_phrases(path: Path, phrases: Sequence[str], glove: bool) -> np.ndarray:
     """Return (classes, D) unit vectors: for each phrase, the direction of its words' mean."""
-    vectors = _load(path, glove)
+    with local_file(path) as file:
+        vectors = _load(file, glove)
     means = []
     for phrase in phrases:
         words = re.findall(r"[^\s_-]+", phrase) or [phrase]

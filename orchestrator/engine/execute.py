@@ -16,6 +16,7 @@ from orchestrator.graph.key import Key, differences
 from orchestrator.graph.manifest import Blob, Manifest, content_digest
 from orchestrator.graph.series import STATE, Stretch, stretch_of
 from orchestrator.graph.step import Step
+from orchestrator.store.digests import unchanged
 from orchestrator.store.store import Store
 from orchestrator.store.volume import Damaged
 
@@ -130,10 +131,11 @@ def execute(context: StepContext, fetch: Callable[[Blob], Arrays]) -> Iterator[t
     function = pkgutil.resolve_name(job.key.work["function"])
     inputs = {name: Handle(blobs, fetch) for name, blobs in job.inputs.items()}
     outputs: dict[str, list[Blob]] = {}
-    for shard in function(context, **job.settings, **inputs):
-        blob = job.store.put_blob(shard.name, shard.arrays)
-        outputs.setdefault(shard.output, []).append(blob)
-        yield blob, shard.arrays
+    with unchanged(job.key.work["sources"]):
+        for shard in function(context, **job.settings, **inputs):
+            blob = job.store.put_blob(shard.name, shard.arrays)
+            outputs.setdefault(shard.output, []).append(blob)
+            yield blob, shard.arrays
     job, seconds = context.job, time.monotonic() - context.started_at
     manifest = Manifest(job.key, outputs, context.summary, seconds, context.device, time.time(), job.cost)
     if job.stretch:

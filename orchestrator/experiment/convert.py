@@ -14,6 +14,7 @@ from components.errors import BadInput, suggest
 from components.settings import BadSetting, Part, Range
 from orchestrator.experiment.tree import SHORTHAND, Node
 from orchestrator.graph.plain import choice_name, spelling
+from orchestrator.store.remote_path import SCHEME, remote_path
 
 EXPECTED = {int: "a whole number", float: "a finite number", bool: "true or false", str: "text"}
 
@@ -41,7 +42,7 @@ def convert(node: Node, hint: Any, path: str = "", default: Any = None) -> Any:
             raise node.error(path, "cannot be switched off. Leave it out to keep it as it is")
         return _part(node, hint, path, default) if issubclass(hint, Part) else _section(node, hint, path, default)
     if hint is Path:
-        return (node.folder / Path(_text(node, "a path", path)).expanduser()).resolve()
+        return _path(node, path)
     return _scalar(node, hint, path)
 
 
@@ -84,6 +85,14 @@ def _scalar(node: Node, hint: Any, path: str) -> Any:
     raise node.error(path, f"expected {expected}, got {text!r}")
 
 
+def _path(node: Node, path: str) -> Path:
+    text = _text(node, "a path", path)
+    try:
+        return remote_path(text) if "://" in text else (node.folder / Path(text).expanduser()).resolve()
+    except ValueError as error:
+        raise node.error(path, str(error)) from error
+
+
 def _named(node: Node, options: dict[str, Any], path: str) -> Any:
     text = _text(node, "a name", path)
     for name, option in options.items():
@@ -100,7 +109,7 @@ def _one_of(node: Node, options: tuple[Any, ...], path: str, default: Any) -> An
         raise node.error(path, f"to switch it off write null, not {node.value}")
     if Path in options and str in options:
         text, place = _text(node, "a name or a path", path), convert(node, Path, path)
-        return place if place.exists() or text.startswith((".", "/", "~")) else text
+        return place if text.startswith((".", "/", "~", SCHEME)) or place.exists() else text
     *others, last = (option for option in options if option is not NoneType)
     for option in others:
         with suppress(BadInput):

@@ -16,10 +16,14 @@ def own_files(settings: Mapping[str, Any], sources: Sources) -> dict[str, str]:
     """Return, by field, the digest of each such file or of all the files in each such folder."""
 
     def read(path: Path) -> Source:
-        return Source(sources.digests.of(sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]))
+        return Source(sources.digests.of_found(partial(_files_at, path)))
 
     paths = [found for name, value in settings.items() for found in _paths(value, name, inside=False)]
     return {field: sources.once((field, path), field, partial(read, path)).digest for field, path in paths}
+
+
+def _files_at(path: Path) -> list[Path]:
+    return sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
 
 
 def _paths(value: Any, name: str, inside: bool) -> Iterator[tuple[str, Path]]:

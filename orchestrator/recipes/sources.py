@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -9,12 +10,11 @@ from components.data.settings import Dataset, Split
 from components.errors import BadInput
 from components.parts import build
 from components.settings import BadSetting
-from components.vlm.feature_files import feature_file, open_features
+from components.vlm.feature_files import check_features, feature_file
 from components.vlm.hub import model_files, model_folder
 from components.vlm.settings import StoredSettings
 from components.vlm.table import look_up
 from components.vlm.ties import Tie, check_clip
-from orchestrator.graph.plain import digest
 from orchestrator.graph.step import Step
 from orchestrator.store.digests import FileDigests
 
@@ -25,6 +25,16 @@ MISSING = "missing"
 class Source:
     digest: str
     scenes: int = 0
+
+
+def _scene_files(data: Dataset, split: Split) -> dict[str, list[Path]]:
+    reader = build(data)
+    return {name: reader.files(name) for name in reader.names(split)}
+
+
+def _feature_files(folder: Path, scenes: list[str]) -> list[Path]:
+    # Asked first, so that a bucket is listed once, and not for each file.
+    return [feature_file(folder, scene) for scene in scenes] if folder.is_dir() else []
 
 
 class Sources:
@@ -44,7 +54,7 @@ class Sources:
             if not names and split != "tune":
                 use = "the built-in VLM trains on scenes of its own. " if split == "vlm" else ""
                 raise BadSetting(split, f"{use}Name at least one scene")
-            return Source(digest({name: self.digests.of(reader.files(name)) for name in names}), len(names))
+            return Source(self.digests.of_found(partial(_scene_files, data, split)), len(names))
 
         return self.once((data, split), "data", find)
 
@@ -56,7 +66,7 @@ class Sources:
         def find() -> Source:
             if tie:
                 check_clip(model, tie)
-            return Source(self.digests.of(model_files(model_folder(model))))
+            return Source(self.digests.of_found(partial(model_files, model_folder(model))))
 
         field = "vlm.clip" if tie else "text.encoder"
         return {field: self.once((model, tie), field, find).digest}
@@ -80,11 +90,15 @@ class Sources:
                 raise BadInput("name the folder that has a .npy file of features for each scene")
             if not (ready and vlm.table):
                 return Source(MISSING)
-            files = [feature_file(vlm.folder, scene) for scene in build(data).names(split)]
-            width = look_up(vlm.table, names).shape[1]
-            for path in files:
-                open_features(path, width)
-            return Source(self.digests.of(files))
+            files = partial(_feature_files, vlm.folder, build(data).names(split))
+            found, width = self.digests.of_found(files), look_up(vlm.table, names).shape[1]
+
+            def check() -> None:
+                for path in files():
+                    check_features(path, width)
+
+            self.digests.check_once(f"features {width} {found}", check)
+            return Source(found)
 
         return self.once((vlm, names, data, split), "vlm.folder", find).digest
 

@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from orchestrator.search.space import Point
-from orchestrator.store.store import Damaged, Store
+from orchestrator.store.store import Store
 
 FORMAT = 1
 
@@ -20,12 +20,9 @@ class History:
 
     def __init__(self, store: Store, name: str, saves: bool) -> None:
         self.store, self.name, self.saves = store, name, saves
-        try:
-            record = json.loads(store.history(name) or "{}")
-            self.rounds = [Round(**entry) for entry in record.get("rounds", [])]
-            self.space: dict | None = record.get("space")
-        except (ValueError, TypeError, AttributeError) as error:
-            raise Damaged(f"{store}/searches/{name}.json is damaged. Delete it, and the search starts again") from error
+        record = json.loads(store.history(name) or "{}")
+        self.rounds = [Round(**entry) for entry in record.get("rounds", [])]
+        self.space: dict | None = record.get("space")
 
     @property
     def seconds(self) -> float:

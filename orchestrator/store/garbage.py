@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from components.errors import BadInput, suggest
+from orchestrator.store.checksums import Damaged
 from orchestrator.store.inventory import Result, own_files, stored_results
 from orchestrator.store.layout import digest_in
 from orchestrator.store.lease import LAPSE_SECONDS
 from orchestrator.store.notices import give_notice, remove_lapsed_notices
 from orchestrator.store.references import RecordedRun, drop, held_digests, recorded_runs, this_user
-from orchestrator.store.volume import Damaged, File, Volume
+from orchestrator.store.volume import File, Volume
 
 ABANDONED_SECONDS = 3600
 BATCH = 500

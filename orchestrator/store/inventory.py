@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from orchestrator.graph.manifest import Blob, Manifest
 from orchestrator.store import layout
-from orchestrator.store.volume import Damaged, File, Volume
+from orchestrator.store.volume import File, Volume
 
 
 class Result(NamedTuple):
@@ -28,12 +28,7 @@ def read_manifests(volume: Volume, files: list[File]) -> Iterator[tuple[File, Ma
     """Yield None for one that is damaged, and nothing for one that has gone."""
     for file, data in zip(files, volume.read_each(file.path for file in files), strict=True):
         if data is not None:
-            try:
-                manifest = layout.decode_manifest(data, file.path)
-                in_place = layout.manifest_path(manifest.key.place) == file.path
-            except (Damaged, KeyError, TypeError):
-                in_place = False
-            yield file, manifest if in_place else None
+            yield file, layout.manifest_in(data, file.path)
 
 
 def stored_results(volume: Volume, known: Iterable[Result] = ()) -> list[Result]:

@@ -2,18 +2,19 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import fields
 
 from orchestrator.graph.key import Key, key_digest
 from orchestrator.graph.manifest import Blob, Manifest
 from orchestrator.graph.series import Stretch
-from orchestrator.store.volume import Damaged
+from orchestrator.store.checksums import Damaged, unseal
 
 FORMAT = 1
 _DIGEST = "([0-9a-f]{64})"
 MANIFEST = re.compile(rf"steps/[^/]+/{_DIGEST}/{_DIGEST}\.json")
 LINK = re.compile(rf"links/\w+/\d+-{_DIGEST}-{_DIGEST}")
-CHECKPOINT = re.compile(rf"checkpoints/{_DIGEST}\.safetensors")
+CHECKPOINT = re.compile(rf"checkpoints/{_DIGEST}")
 BLOB = re.compile(rf"blobs/\w\w/{_DIGEST}\.safetensors")
 
 
@@ -30,7 +31,7 @@ def link_path(key: Key, stretch: Stretch) -> str:
 
 
 def checkpoint_path(key: Key) -> str:
-    return f"checkpoints/{key.digest}.safetensors"
+    return f"checkpoints/{key.digest}"
 
 
 def digest_in(path: str) -> str:
@@ -46,12 +47,18 @@ def encode_manifest(manifest: Manifest) -> bytes:
     return json.dumps({"format": FORMAT} | vars(manifest) | {"key": key}).encode()
 
 
-def decode_manifest(data: bytes, where: str) -> Manifest:
-    try:
-        record = json.loads(data)
-        values = {field.name: record[field.name] for field in fields(Manifest) if field.name in record}
-        values["key"] = Key(record["key"]["work"], record["key"]["code"])
-        values["outputs"] = {name: [Blob(*blob) for blob in blobs] for name, blobs in record["outputs"].items()}
-        return Manifest(**values)
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise Damaged(f"{where} is damaged. After `store verify --mend`, its step will run again") from error
+def decode_manifest(data: bytes) -> Manifest:
+    record = json.loads(data)
+    values = {field.name: record[field.name] for field in fields(Manifest) if field.name in record}
+    values["key"] = Key(record["key"]["work"], record["key"]["code"])
+    values["outputs"] = {name: [Blob(*blob) for blob in blobs] for name, blobs in record["outputs"].items()}
+    return Manifest(**values)
+
+
+def manifest_in(sealed: bytes, path: str) -> Manifest | None:
+    """Return None if the file is damaged, or is another key's."""
+    with suppress(Damaged):
+        manifest = decode_manifest(unseal(sealed, path))
+        if manifest_path(manifest.key.place) == path:
+            return manifest
+    return None

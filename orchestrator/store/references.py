@@ -16,9 +16,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.graph.plain import digest
+from orchestrator.store.checksums import Damaged, unseal, warn_once
 from orchestrator.store.lease import Lease, has_lapsed
 from orchestrator.store.notices import wait_for_gc
-from orchestrator.store.volume import Damaged, File, Volume
+from orchestrator.store.volume import File, Volume
 
 ALIVE = "alive"
 
@@ -58,6 +59,10 @@ class Job:
     seen_at: float = 0.0
     digests: set[str] = field(default_factory=set)
     files: list[str] = field(default_factory=list)
+
+    @property
+    def may_be_running(self) -> bool:
+        return f"{self.path}/{ALIVE}" in self.files and not has_lapsed(self.seen_at)
 
 
 @dataclass(frozen=True)
@@ -106,10 +111,10 @@ def _job(path: str, files: list[File], data: bytes | None) -> Job:
     job = Job(path, None, "running", max(file.modified for file in files), added, [file.path for file in files])
     if data is not None:
         try:
-            record = json.loads(data)
+            record = json.loads(unseal(data, path))
             job.owner, job.state = Owner(**record["owner"]), record["state"]
             job.digests.update(record["digests"])
-        except (ValueError, KeyError, TypeError):
+        except Damaged:
             job.state = "damaged"
     if job.state == "running" and has_lapsed(job.seen_at):
         job.state = "killed"
@@ -124,7 +129,7 @@ def drop(volume: Volume, jobs: Collection[Job]) -> None:
 def held_digests(runs: Collection[RecordedRun]) -> set[str]:
     for run in runs:
         if run.state == "damaged":
-            raise Damaged(f"the record of run {run.id} is damaged, so what it uses is not known. See `store verify`")
+            raise Damaged(f"the record of run {run.id} is damaged, so what it uses is not known. Run it, or forget it")
     return set().union(*(run.digests for run in runs))
 
 
@@ -160,7 +165,11 @@ class Recording:
 
     def __enter__(self) -> "Recording":
         # The run's ended jobs are folded into this one, so that running again leaves one record.
-        self.earlier = [job for job in self._jobs() if job.state in ("finished", "failed", "interrupted")]
+        jobs = self._jobs()
+        self.earlier = [job for job in jobs if job.state in ("finished", "failed", "interrupted")]
+        self.damaged = [job for job in jobs if job.state == "damaged" and not job.may_be_running]
+        for job in self.damaged:
+            warn_once(f"{self.volume}/{job.path}.json is damaged, and is made again.")
         self.inherited: set[str] = set().union(*(job.digests for job in self.earlier))
         self.references.added |= self.inherited
         self._write("running", self.references.added)
@@ -176,11 +185,11 @@ class Recording:
         state = "interrupted" if kind is KeyboardInterrupt else self.state
         looked_for = self.references.added | {path.rpartition("/")[2] for path in added} - {ALIVE}
         self._write(state, self.inherited.union(self.used) if state == "finished" else looked_for)
-        drop(self.volume, [Job(self.path, files=added), *self.earlier])
+        drop(self.volume, [Job(self.path, files=added), *self.earlier, *(self.damaged if state == "finished" else ())])
 
     def _jobs(self) -> list[Job]:
         return [job for run in recorded_runs(self.volume, self.owner.id) for job in run.jobs]
 
     def _write(self, state: str, digests: Collection[str]) -> None:
         record = {"owner": self.owner._asdict(), "state": state, "digests": sorted(digests)}
-        self.volume.write(f"{self.path}.json", json.dumps(record).encode())
+        self.volume.write_record(f"{self.path}.json", json.dumps(record).encode())

@@ -6,8 +6,8 @@ results/<entry>.json, where an entry is NAME or NAME/history/ID as in a work fol
 import json
 from typing import Any, NamedTuple
 
-from orchestrator.graph.plain import digest
-from orchestrator.store.volume import Damaged, Volume
+from orchestrator.store.checksums import Damaged, unseal
+from orchestrator.store.volume import Volume
 
 FORMAT = 1
 
@@ -22,9 +22,7 @@ def path_of(entry: str) -> str:
 
 
 def keep(volume: Volume, entry: str, kept: Kept) -> None:
-    # As text, so that the digest also covers the order of the classes.
-    text = json.dumps(kept._asdict())
-    volume.write(path_of(entry), json.dumps({"format": FORMAT, "digest": digest(text), "text": text}).encode())
+    volume.write_record(path_of(entry), json.dumps({"format": FORMAT} | kept._asdict()).encode())
 
 
 def entries(volume: Volume) -> list[str]:
@@ -36,19 +34,7 @@ def read(volume: Volume, entry: str) -> Kept | None:
     if (data := volume.read(path_of(entry))) is None:
         return None
     try:
-        record = json.loads(data)
-        if (record["format"], record["digest"]) != (FORMAT, digest(record["text"])):
-            raise ValueError("it does not match its digest")
-        return Kept(**json.loads(record["text"]))
-    except (ValueError, KeyError, TypeError) as error:
+        record = json.loads(unseal(data, path_of(entry)))
+    except Damaged as error:
         raise Damaged(f"{volume}/{path_of(entry)} is damaged. Running the experiment again writes it anew") from error
-
-
-def damaged_paths(volume: Volume) -> list[str]:
-    found = []
-    for entry in entries(volume):
-        try:
-            read(volume, entry)
-        except Damaged:
-            found.append(path_of(entry))
-    return found
+    return Kept(record["results"], record["experiment"])

@@ -1,10 +1,12 @@
 """The artifact store."""
 
+import errno
 import hashlib
+import io
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
 import safetensors.numpy
@@ -15,9 +17,12 @@ from orchestrator.graph.key import Key
 from orchestrator.graph.manifest import Blob, Manifest
 from orchestrator.graph.series import Stretch
 from orchestrator.store import layout
+from orchestrator.store.cache import node_cache
+from orchestrator.store.checksums import warn_once
 from orchestrator.store.layout import FORMAT
 from orchestrator.store.references import Owner, Recording, References
-from orchestrator.store.volume import Damaged, DamagedBlob, Volume
+from orchestrator.store.volume import Damaged as Damaged
+from orchestrator.store.volume import DamagedBlob, Volume
 
 
 class Store:
@@ -26,9 +31,10 @@ class Store:
     def __init__(self, url: str) -> None:
         try:
             self.volume = Volume(url)
-            found = json.loads(self.volume.read("store.json") or "{}").get("format", FORMAT)
+            found = json.loads(self.volume.read_record("store.json") or "{}").get("format", FORMAT)
         except Exception as error:  # each file system has errors of its own
-            raise BadInput(f"the store cannot be opened: {error}") from error
+            cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+            raise BadInput(f"the store cannot be opened: {cause}") from error
         if found != FORMAT:
             raise BadInput(f"the store {self} has format {found}, and this version reads {FORMAT}. Upgrade anyshot3d")
         self.fs, self.root, self.is_local = self.volume.fs, self.volume.root, self.volume.is_local
@@ -38,15 +44,17 @@ class Store:
         return str(self.volume)
 
     def exists(self) -> bool:
-        return self.fs.exists(f"{self.root}/store.json")
+        return not {"store.json", "steps"}.isdisjoint(self.volume.names())
 
     def create(self) -> None:
         try:
-            with suppress(FileExistsError):
-                self.volume.write("store.json", json.dumps({"format": FORMAT}).encode(), replace=False)
+            if self.volume.read_record("store.json") is None:
+                self.volume.write_record("store.json", json.dumps({"format": FORMAT}).encode())
             if self.is_local:
                 self.volume.scratch.mkdir(parents=True, exist_ok=True)
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
             raise BadInput(f"the store {self} cannot be written to: {error}") from error
 
     @contextmanager
@@ -79,24 +87,32 @@ class Store:
         # Compared in full, so that running a step again mends a damaged copy. In a bucket that would save nothing.
         if not (self.is_local and self.volume.read(layout.blob_path(blob)) == data):
             self.volume.write(layout.blob_path(blob), data)
+        if not self.is_local:
+            node_cache().add(blob.digest, io.BytesIO(data))
         return blob
 
     def read_blob(self, blob: Blob) -> Arrays:
-        data = self.volume.read(layout.blob_path(blob))
+        copy = io.BytesIO()
+        is_cached = not self.is_local and node_cache().copy_out(blob.digest, copy)
+        data = copy.getvalue() if is_cached else self.volume.read(layout.blob_path(blob))
         if data is None or hashlib.sha256(data).hexdigest() != blob.digest:
             trouble = "missing" if data is None else "damaged"
             raise DamagedBlob(f"{self}/{layout.blob_path(blob)} is {trouble}", blob.digest)
+        if not (self.is_local or is_cached):
+            node_cache().add(blob.digest, io.BytesIO(data))
         return safetensors.numpy.load(data)
 
     def put_manifest(self, manifest: Manifest) -> Manifest:
         """Finish a step that was looked up first. If another writer has finished it, return that one's manifest."""
         path, data = layout.manifest_path(manifest.key.place), layout.encode_manifest(manifest)
+        winner = None
         try:
-            self.volume.write(path, data, replace=False)
+            self.volume.write_record(path, data, replace=False)
         except FileExistsError:
-            data = self.fs.cat_file(f"{self.root}/{path}")
+            if not (winner := self._read_manifest(path)):
+                self.volume.write_record(path, data)
         self.volume.remove_one(layout.checkpoint_path(manifest.key))
-        return layout.decode_manifest(data, f"{self}/{path}")
+        return winner or layout.decode_manifest(data)
 
     def discard(self, manifest: Manifest) -> None:
         """Forget a result, so that its step can be run again. That writes over its damaged blobs."""
@@ -124,36 +140,35 @@ class Store:
         files = self.volume.under(f"links/{stretch.series}")
         names = [file.name.split("-") for file in files if layout.LINK.fullmatch(file.path)]
         for end, work, code in sorted(names, key=lambda name: -int(name[0])):
-            with suppress(Damaged):
-                if stretch.start < int(end) <= stretch.end and (link := self.manifest_at(f"{key.name}/{work}/{code}")):
-                    yield int(end), link
+            if stretch.start < int(end) <= stretch.end and (link := self.manifest_at(f"{key.name}/{work}/{code}")):
+                yield int(end), link
 
     def put_checkpoint(self, key: Key, state: Arrays) -> None:
-        self.volume.write(layout.checkpoint_path(key), _encode(state))
+        self.volume.write_record(layout.checkpoint_path(key), _encode(state))
 
     def checkpoint(self, key: Key) -> Arrays | None:
-        return self.checkpoint_at(layout.checkpoint_path(key))
-
-    def checkpoint_at(self, path: str) -> Arrays | None:
-        data = self.volume.read(path)
-        try:
-            return None if data is None else safetensors.numpy.load(data)
-        except safetensors.SafetensorError as error:
-            raise Damaged(f"{self}/{path} is damaged. After `store verify --mend`, its step starts afresh") from error
+        data = self.volume.read_record(layout.checkpoint_path(key))
+        return None if data is None else safetensors.numpy.load(data)
 
     def put_history(self, search: str, data: bytes) -> None:
-        self.volume.write(f"searches/{search}.json", data)
+        self.volume.write_record(f"searches/{search}.json", data)
 
     def history(self, search: str) -> bytes | None:
-        return self.volume.read(f"searches/{search}.json")
+        return self.volume.read_record(f"searches/{search}.json")
 
     def _load(self, path: str) -> Manifest | None:
         if not (digest := layout.digest_in(path)):
             return None
         # A miss is referred to as well, which covers the checkpoint and the manifest that are to come.
         self.references.add(digest)
-        data = self.volume.read(path)
-        return None if data is None else layout.decode_manifest(data, f"{self}/{path}")
+        return self._read_manifest(path)
+
+    def _read_manifest(self, path: str) -> Manifest | None:
+        if (data := self.volume.read(path)) is None:
+            return None
+        if not (manifest := layout.manifest_in(data, path)):
+            warn_once(f"{self}/{path} is damaged, and is not used.")
+        return manifest
 
 
 def _encode(arrays: Arrays) -> bytes:

@@ -7,11 +7,12 @@ from functools import partial
 from typing import NamedTuple
 
 from orchestrator.graph.manifest import Blob
-from orchestrator.store.inventory import own_files, stored_results
-from orchestrator.store.layout import blob_path
+from orchestrator.store.checksums import Damaged, unseal
+from orchestrator.store.inventory import stored_results
+from orchestrator.store.layout import blob_path, digest_in
 from orchestrator.store.references import RecordedRun, recorded_runs
 from orchestrator.store.store import Store
-from orchestrator.store.volume import Damaged, Volume
+from orchestrator.store.volume import Volume
 
 READERS = 4
 
@@ -51,11 +52,14 @@ def verify(store: Store) -> Verdict:
         elif bad and volume.read(path) and (trouble := _trouble(volume, bad[0])):
             more = f", and {len(bad) - 1} more of its blobs are not sound" if len(bad) > 1 else ""
             faults.append(fault(f"{result.step}: {blob_path(bad[0])} is {trouble}{more}", result.key, path))
-    for file, key in own_files(volume, "checkpoints"):
-        try:
-            store.checkpoint_at(file.path)
-        except Damaged:
-            faults.append(fault(f"{file.path} is damaged", key, file.path))
+    for folder in ("checkpoints", "searches", "results"):
+        faults += [
+            fault(f"{file.path} is damaged", digest_in(file.path), file.path)
+            for file in volume.under(folder)
+            if not file.name.startswith(".") and _is_damaged(volume, file.path)
+        ]
+    if _is_damaged(volume, "store.json"):
+        faults.append(Fault("store.json is damaged", [], "store.json"))
     for run in runs:
         faults += [Fault(f"{job.path}.json is damaged", [run], None) for job in run.jobs if job.state == "damaged"]
     return Verdict(len(results), list(blobs.values()), faults)
@@ -64,6 +68,15 @@ def verify(store: Store) -> Verdict:
 def mend(store: Store, verdict: Verdict) -> None:
     """A damaged blob is left to be written over by the step that makes it, or to `gc`."""
     store.volume.remove([fault.remove for fault in verdict.faults if fault.remove])
+
+
+def _is_damaged(volume: Volume, path: str) -> bool:
+    try:
+        if (data := volume.read(path)) is not None:
+            unseal(data, path)
+    except Damaged:
+        return True
+    return False
 
 
 def _trouble(volume: Volume, blob: Blob) -> str | None:

@@ -1,6 +1,5 @@
 """The files of a store, in a folder or a bucket. Any of them may be deleted by another process at any moment."""
 
-import errno
 import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -12,14 +11,11 @@ from typing import NamedTuple, TypeVar
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from orchestrator.store.checksums import Damaged, seal, sound
 from orchestrator.store.files import write_whole
 
 T = TypeVar("T")
 REQUESTS_AT_ONCE = 16
-
-
-class Damaged(OSError):
-    pass
 
 
 class DamagedBlob(Damaged):
@@ -46,8 +42,14 @@ class File(NamedTuple):
 
 class Volume:
     def __init__(self, url: str) -> None:
-        # A cached listing would hide what another process has written since.
-        self.fs, self.root = fsspec.core.url_to_fs(url, use_listings_cache=False)
+        if url.startswith("s3://"):
+            from orchestrator.store import s3
+
+            s3.reach(url.rstrip("/"))
+            self.fs, self.root = s3.client(), url.removeprefix("s3://").rstrip("/")
+        else:
+            # A cached listing would hide what another process has written since.
+            self.fs, self.root = fsspec.core.url_to_fs(url, use_listings_cache=False)
         self.is_local = isinstance(self.fs, LocalFileSystem)
         self.writer = uuid.uuid4().hex
         self.scratch = Path(self.root, "partial", self.writer)
@@ -63,17 +65,24 @@ class Volume:
     def read_each(self, paths: Iterable[str]) -> Iterator[bytes | None]:
         return self._each(self.read, paths)
 
+    def read_record(self, path: str) -> bytes | None:
+        """Return what `write_record` wrote. Damage is reported, and counts as absence."""
+        return sound(self.read(path), f"{self}/{path}")
+
+    def write_record(self, path: str, data: bytes, replace: bool = True) -> None:
+        self.write(path, seal(data), replace)
+
     def write(self, path: str, data: bytes, replace: bool = True) -> None:
-        if self.is_local:
-            write_whole(Path(self.root, path), data, self.scratch, replace)
-        else:
-            # An object appears whole or not at all.
-            try:
+        """Without `replace`, raise FileExistsError if the file is there already with other bytes."""
+        try:
+            if self.is_local:
+                write_whole(Path(self.root, path), data, self.scratch, replace)
+            else:
+                # An object appears whole or not at all.
                 self.fs.pipe_file(f"{self.root}/{path}", data, mode="overwrite" if replace else "create")
-            except OSError as error:
-                # s3fs raises FileExistsError only if the server names the condition that failed. SeaweedFS does not.
-                if not replace and error.errno == errno.EINVAL and self.fs.exists(f"{self.root}/{path}"):
-                    raise FileExistsError(path) from error
+        except FileExistsError:
+            # A request whose reply was lost is sent again, and then meets its own file.
+            if replace or self.read(path) != data:
                 raise
 
     def touch(self, path: str) -> None:

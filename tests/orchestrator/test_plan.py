@@ -14,6 +14,7 @@ from orchestrator.graph.step import walk
 from orchestrator.report.forecast import Forecaster
 from orchestrator.report.plan import print_plan
 from orchestrator.store import earlier
+from orchestrator.store.checksums import seal
 
 
 @pytest.fixture
@@ -38,7 +39,7 @@ def printed(store, *targets):
 
 def rewrite(store, name, change):
     for path in Path(store.root, "steps", name).rglob("*.json"):
-        path.write_text(json.dumps(change(json.loads(path.read_text()))))
+        path.write_bytes(seal(json.dumps(change(json.loads(path.read_text())["record"])).encode()))
 
 
 def test_time_grows_with_the_work_and_the_totals_add_up(compute, target):

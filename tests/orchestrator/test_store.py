@@ -24,9 +24,11 @@ from orchestrator.store.digests import FileDigests
 from orchestrator.store.garbage import collect, find_garbage, forget
 from orchestrator.store.layout import blob_path, checkpoint_path, manifest_path
 from orchestrator.store.references import Owner, Recording, recorded_runs
+from orchestrator.store.s3 import client
 from orchestrator.store.store import Store
 from orchestrator.store.verify import mend, verify
 from orchestrator.store.volume import Damaged, DamagedBlob
+from tests.s3_server import connected, login_at
 
 KEY = Key({"name": "finetune", "settings": {"rate": 0.1}, "inputs": {}, "sources": {}}, {"loss": "a"})
 
@@ -39,20 +41,16 @@ def manifest(key=KEY, created=0.0):
 def s3():
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*server.get_host_and_port()))
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_ACCESS_KEY_ID", "test")
-        patch.setenv("AWS_SECRET_ACCESS_KEY", "test")
-        import s3fs
-
-        s3fs.S3FileSystem().mkdir("stores")
+    with connected(login_at("http://{}:{}".format(*server.get_host_and_port()))):
+        client().mkdir("stores")
         yield "s3://stores"
     server.stop()
 
 
 @pytest.fixture(params=["folder", "s3"])
-def store(request, tmp_path):
+def store(request, tmp_path, monkeypatch):
+    monkeypatch.setenv("ANYSHOT3D_CACHE_GIB", "0")
+    monkeypatch.setattr(notices, "LOOK_SECONDS", 0.02)
     made = Store(str(tmp_path) if request.param == "folder" else f"{request.getfixturevalue('s3')}/{uuid.uuid4().hex}")
     made.create()
     return made
@@ -114,7 +112,7 @@ def test_a_checkpoint_lasts_until_its_step_finishes(store):
 
 
 def test_a_store_of_a_later_format_is_refused(tmp_path):
-    (tmp_path / "store.json").write_text(json.dumps({"format": 2}))
+    Store(str(tmp_path)).volume.write_record("store.json", json.dumps({"format": 2}).encode())
 
     with pytest.raises(BadInput, match="format 2"):
         Store(str(tmp_path))
@@ -252,7 +250,11 @@ def test_gc_spares_the_blobs_of_a_result_that_came_after_it_first_looked(store):
 def test_a_job_that_wants_what_gc_is_removing_waits_and_makes_it_again(store, monkeypatch, number, content):
     make(store, 1)
     remove, waiting, wanted = store.volume.remove, threading.Event(), []
-    monkeypatch.setattr(notices, "time", SimpleNamespace(time=time.time, sleep=lambda _: waiting.set()))
+
+    def sleep(seconds):
+        return waiting.set() if seconds == notices.POLL_SECONDS else time.sleep(seconds)
+
+    monkeypatch.setattr(notices, "time", SimpleNamespace(time=time.time, monotonic=time.monotonic, sleep=sleep))
 
     def remove_while_a_job_works(paths):
         if not wanted:
@@ -319,7 +321,7 @@ def test_a_job_that_touches_nothing_still_shows_that_it_is_alive(tmp_path, monke
 
 def test_a_killed_gc_holds_up_no_job_once_its_notice_has_lapsed(store):
     notice = {"time": time.time() - lease.LAPSE_SECONDS + 0.3, "digests": [make(store, 1).key.digest]}
-    store.volume.write(f"gc-{uuid.uuid4().hex}.json", json.dumps(notice).encode())
+    store.volume.write_record(f"gc-{uuid.uuid4().hex}.json", json.dumps(notice).encode())
 
     run(store, owner(), [1])
 
