@@ -101,21 +101,12 @@ def localise(scan: Scan, units: Units | None = None, up: Up | None = None) -> Lo
     frame, rows = Frame.of(scan, units, up), finite_rows(scan.coord)
     points = frame.millimetres(scan, rows)
     # A low quantile on each axis, and not the corner, so that a stray point costs the others no precision.
-    shift = np.array([floor_level(axis) for axis in points.T])
+    shift = np.quantile(points, UNDER_FLOOR, axis=0, method="lower") if len(points) else np.zeros(3)
     color, normal, intensity = (
         None if part is None else part[rows] for part in (scan.color, scan.normal, scan.intensity)
     )
     coord = ((points - shift) / 1000).astype(np.float32)
     return Local(coord, color, None if normal is None else frame.turned(normal), intensity, rows, shift / 1000)
-
-
-def floor_level(z: np.ndarray, counts: np.ndarray | None = None) -> float:
-    """Return the height that the `height` input is measured from. With `counts`, `z` is sorted and distinct."""
-    if not len(z):
-        return 0.0
-    if counts is None:
-        z, counts = np.unique(z, return_counts=True)
-    return float(z[np.searchsorted(counts.cumsum(), UNDER_FLOOR * counts.sum())])
 
 
 def _look_like_degrees(points: np.ndarray) -> bool:

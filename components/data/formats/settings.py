@@ -5,3 +5,6 @@ from typing import Literal
 Units = Literal["m", "cm", "mm", "km", "in", "ft", "us-ft", "degrees"]
 Up = Literal["z", "y", "-y", "-z", "x", "-x"]
 Format = Literal["las", "laz", "ply", "pcd", "csv", "npy"]
+
+TILE_VOXELS = 400_000
+"""About the most voxels that one tile labels, by default."""
