@@ -25,3 +25,8 @@ def estimate_normals(coord: np.ndarray, at: np.ndarray | None = None) -> np.ndar
         normal[start : start + CHUNK] = axes[:, :, 0]
     normal[normal.sum(axis=1) < 0] *= -1
     return normal
+
+
+def are_estimated(normal: np.ndarray) -> bool:
+    """Whether (N, 3) normals all face the way that estimated ones do. A scanner's or a mesh's do not."""
+    return bool((normal.sum(axis=1) >= 0).all())

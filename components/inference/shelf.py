@@ -14,7 +14,7 @@ from components.inference.tiling import CELL, Runs, first_of_each
 
 BLOCK = 1_000_000
 FIELDS = {"color": ("u1", (3,)), "normal": ("f4", (3,)), "intensity": ("f4", ())}
-RESULT = np.dtype([("label", "i2"), ("confidence", "f4")])
+RESULT = np.dtype([("label", "i4"), ("confidence", "f4")])
 STRAY_VOXELS = 256
 """Points beyond a gap this wide have no say in where the grid's corner is."""
 INSET = np.array([0.3183, 0.4142, 0.5772])
@@ -22,7 +22,7 @@ INSET = np.array([0.3183, 0.4142, 0.5772])
 
 
 class Shelf:
-    """`add` each stretch, `arrange`, fill in `results`, and read them back with `labels`."""
+    """`add` each stretch, `arrange`, `put` the labels of all runs, and read them back."""
 
     def __init__(self, fields: Sequence[str], voxel_size: float, folder: Path | None = None) -> None:
         self.fields, self.voxel_size = fields, voxel_size
@@ -45,7 +45,7 @@ class Shelf:
             for name in self.fields:
                 if (values := getattr(scan, name)) is not None:
                     values = values.take(first + rows, axis=0)
-                    points[name] = frame.turned(values) if name == "normal" else values
+                    points[name] = frame.turned(np.nan_to_num(values, posinf=0, neginf=0)) if name == "normal" else values
             for spans, axis in zip(self._spans, points["mm"].T, strict=True):
                 ordered = np.sort(axis)
                 spans.append(self._merged(ordered, ordered, np.ones(len(rows), dtype=np.int64)))
@@ -71,17 +71,25 @@ class Shelf:
         """Return the (N, 3) float64 places of stored points, from the grid's corner."""
         return (points["mm"] - self.corner + INSET) / 1000
 
+    def put(self, runs: Runs, label: np.ndarray, confidence: np.ndarray | float) -> None:
+        results = np.empty(len(label), RESULT)
+        results["label"], results["confidence"] = label, confidence
+        self.results.scatter(runs.start, runs.count, results)
+
+    def all_labels(self) -> Labelled:
+        return Labelled(*map(np.concatenate, zip(*self.labels(), strict=True)))
+
     def labels(self) -> Iterator[Labelled]:
         """Yield the labels in the scan's order, a block at a time."""
         for start, finite, size in self._blocks:
             results = np.full(size, np.array((UNLABELLED, 0), RESULT))
             results[self.points.read(start, finite)["row"]] = self.results.read(start, finite)
-            yield Labelled(results["label"].astype(np.int32), results["confidence"].copy())
+            yield Labelled(results["label"].copy(), results["confidence"].copy())
 
     def sample(self, most: int) -> tuple[np.ndarray, np.ndarray]:
         """Return points from all over the scan, and their labels."""
         step = max(1, -(-self.points.length // most))
-        points, labels = [np.empty(0, self.points.dtype)], [np.empty(0, dtype=np.int16)]
+        points, labels = [np.empty(0, self.points.dtype)], [np.empty(0, dtype=np.int32)]
         for start, block in self._filled():
             points.append(block[::step].copy())
             labels.append(self.results.read(start, len(block))["label"][::step].copy())

@@ -15,7 +15,7 @@ class Spool:
 
     def __init__(self, dtype: DTypeLike, folder: Path | None = None) -> None:
         self.dtype, self.length = np.dtype(dtype), 0
-        self._file = SpooledTemporaryFile(IN_MEMORY_BYTES, dir=folder)  # noqa: SIM115
+        self._file = SpooledTemporaryFile(IN_MEMORY_BYTES, dir=str(folder) if folder else None)  # noqa: SIM115
 
     def close(self) -> None:
         self._file.close()

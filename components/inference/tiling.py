@@ -79,4 +79,4 @@ def _boxes(cells: np.ndarray, weights: np.ndarray, most: int) -> Iterator[tuple[
 
 
 def _within(cells: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    return ((cells >= low) & (cells <= high)).all(axis=1)
+    return np.asarray(((cells >= low) & (cells <= high)).all(axis=1))

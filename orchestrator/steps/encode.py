@@ -3,6 +3,7 @@
 import numpy as np
 
 from components.backbones.settings import Network
+from components.inference.views import encode_test_scene
 from components.randomness import stream
 from components.zeroshot.bank import draw_rows
 from components.zeroshot.settings import Bank

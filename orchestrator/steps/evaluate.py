@@ -2,6 +2,7 @@
 
 from components.backbones.settings import Network
 from components.data.settings import Classes
+from components.inference.labelling import label_test_scene
 from components.inference.model import Model
 from components.training.settings import Scoring
 from components.zeroshot.branches import Branches
@@ -29,4 +30,4 @@ def run(
         zero_shot = Branches.load(heads, branches[0]).to(context.device), calibration
     model = Model(resident_segmentor(context, segmentor, weights), zero_shot, scoring)
     scenes = as_scenes(points)
-    yield from score_scenes(context, lambda index: model.predict(scenes[index]), truth, classes, scoring)
+    yield from score_scenes(context, lambda index: label_test_scene(model, scenes[index]), truth, classes, scoring)

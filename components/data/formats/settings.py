@@ -1,5 +1,6 @@
 """What a user can say about a scan's file."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 Units = Literal["m", "cm", "mm", "km", "in", "ft", "us-ft", "degrees"]
@@ -8,3 +9,14 @@ Format = Literal["las", "laz", "ply", "pcd", "csv", "npy"]
 
 TILE_VOXELS = 400_000
 """About the most voxels that one tile labels, by default."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to label a scan."""
+
+    units: Units | None = None
+    up: Up | None = None
+    anyway: bool = False
+    """Label it even if its scale or its fields do not suit the model."""
+    tile: int = TILE_VOXELS
