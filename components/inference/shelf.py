@@ -45,7 +45,9 @@ class Shelf:
             for name in self.fields:
                 if (values := getattr(scan, name)) is not None:
                     values = values.take(first + rows, axis=0)
-                    points[name] = frame.turned(np.nan_to_num(values, posinf=0, neginf=0)) if name == "normal" else values
+                    points[name] = (
+                        frame.turned(np.nan_to_num(values, posinf=0, neginf=0)) if name == "normal" else values
+                    )
             for spans, axis in zip(self._spans, points["mm"].T, strict=True):
                 ordered = np.sort(axis)
                 spans.append(self._merged(ordered, ordered, np.ones(len(rows), dtype=np.int64)))

@@ -1,7 +1,5 @@
 """Runs the frozen backbone over the training scenes, for the bank, and over the tune scenes, for scoring."""
 
-import numpy as np
-
 from components.backbones.settings import Network
 from components.inference.views import encode_test_scene
 from components.randomness import stream
@@ -28,18 +26,15 @@ def run(
     # The teacher's targets already hold the given labels.
     labels = as_labels(pseudo or given, as_shots(support), field="target" if pseudo else "label")
 
-    def features(of: Artifact, index: int) -> tuple[np.ndarray, np.ndarray]:
-        feat, voxel = model.encode(as_scenes(of)[index])
-        return feat.cpu().numpy(), voxel
-
     def encode_scene(index: int) -> Making[None]:
         if index < len(points):
-            (feat, voxel), label = features(points, index), labels[index]
+            (feat, voxel), label = model.encode(as_scenes(points)[index]), labels[index]
             rows = draw_rows(label, encode.rows // len(points), encode.class_floor, stream(seed, "encode", index))
-            yield Shard("bank", {"feat": feat[voxel[rows]], "label": label[rows]}, points.names[index])
+            yield Shard("bank", {"feat": feat.cpu().numpy()[voxel[rows]], "label": label[rows]}, points.names[index])
         elif tune_points:
-            (feat, voxel), name = features(tune_points, index - len(points)), tune_points.names[index - len(points)]
-            yield Shard("tune_features", {"feat": feat}, name)
+            tuned, voxel = encode_test_scene(model, as_scenes(tune_points)[index - len(points)])
+            name = tune_points.names[index - len(points)]
+            yield Shard("tune_features", {"feat": tuned}, name)
             yield Shard("tune_voxels", {"voxel": voxel}, name)
 
     yield from context.each(len(points) + len(tune_points or ()), encode_scene)
