@@ -272,6 +272,23 @@ def test_a_job_that_wants_what_gc_is_removing_waits_and_makes_it_again(store, mo
     assert whole(store) == [number, 3]
 
 
+def test_gc_in_a_bucket_spares_what_a_job_finds_before_its_next_look_at_the_notices(s3, monkeypatch):
+    store, waits = Store(f"{s3}/{uuid.uuid4().hex}"), []
+    make(store, 1)
+
+    def while_gc_waits(seconds):
+        waits.append(seconds)
+        make(own, 1)
+
+    monkeypatch.setattr(notices, "time", SimpleNamespace(time=time.time, monotonic=lambda: 0, sleep=while_gc_waits))
+    with job(store) as own:
+        assert gc(store) == {}
+
+    assert len(waits) == 1
+    assert waits[0] > notices.LOOK_SECONDS
+    assert whole(store) == [1]
+
+
 def test_an_interrupted_run_keeps_its_checkpoint_until_it_is_forgotten(store):
     def interrupted():
         with job(store) as own:
@@ -422,6 +439,9 @@ def test_gc_refuses_to_guess_what_a_damaged_record_held(store):
     with pytest.raises(Damaged, match=owner().id):
         gc(store)
     assert [fault.runs[0].id for fault in verify(store).faults] == [owner().id]
+    run(store, owner(), [1])
+    assert gc(store) == {}
+    store.volume.write(store.volume.under("runs")[0].path, b"{")
     forget(store.volume, [owner().id], Path("/ann"))
     assert gc(store) == {"results": 1, "blobs": 1}
 
