@@ -19,6 +19,14 @@ class Record(NamedTuple):
     """(N,) indices into the dataset's classes, or -1."""
     normal: np.ndarray | None = None
     """(N, 3) float32, where the dataset has them."""
+    intensity: np.ndarray | None = None
+    """(N,) float32, as stored."""
+    above_ground: np.ndarray | None = None
+    """(N,) float32, in metres."""
+
+    def take(self, rows: np.ndarray) -> "Record":
+        """Return the points at the indices or under the mask `rows`."""
+        return self._replace(**{name: field[rows] for name, field in self._asdict().items() if field is not None})
 
 
 class Reader(Protocol):

@@ -5,10 +5,15 @@ from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
 from components.data import vocabularies
+from components.data.formats.settings import Units, Up
 from components.data.rooms.classes import ROOM_CLASSES
 from components.settings import BadSetting, Count, Fraction, NonNegative, Part, Positive, Range, Whole
 
 Split = Literal["train", "tune", "test", "vlm"]
+IGNORE = "ignore"
+"""What a folder's map calls the points that are not looked at."""
+OTHER = "other"
+"""What it calls those of none of its classes. They are a base class, which is left out of the means."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -227,6 +232,69 @@ class SemanticKITTISettings(Dataset):
         return dict(vocabularies.KITTI_RAW_IDS)
 
 
+@dataclass(frozen=True, kw_only=True)
+class FolderSettings(Dataset):
+    """Your own labelled scans, in any format that `inspect` reads. [Your own scans](folder.md) describes it."""
+
+    kind = "folder"
+    code = "components.data.folder.reader:ScanFolder"
+    description = "your own scans"
+
+    root: Path | None = None
+    """The folder. Folders inside it are read too."""
+    labels: tuple[tuple[int, str], ...] = ()
+    """Each label value with its class, as in `{2: ground, 1: other, 0: ignore}`. Values may share a class."""
+    label_field: str = "label"
+    """The field of each scan that holds its labels, such as `classification`."""
+    label_file: str | None = None
+    """Read labels from a file beside each scan instead. Its name has this in the place of the scan's extension."""
+    units: Units | None = None
+    """The unit of the coordinates, in files that declare none. By default metres."""
+    up: Up | None = None
+    """The axis that points up, likewise. By default z."""
+    columns: tuple[str, ...] = ()
+    """The columns of text and NumPy files that have no header, as in `[x, y, z, intensity, label]`."""
+    train: tuple[str, ...] = ()
+    """Files, folders or patterns such as `north/*.laz`, named from `root`. By default, all that no other split has."""
+    tune: tuple[str, ...] = ()
+    """Those that the search scores. By default, `tune_share` is taken from the training scans."""
+    test: tuple[str, ...] = ()
+    """Those that the chosen trial is scored on. By default, `test_share` is taken from the training scans."""
+    vlm: tuple[str, ...] = ()
+    """Those that only the built-in VLM trains on, if it is named."""
+    tune_share: Annotated[float, Range(at_least=0, below=1)] = 0.15
+    """The share of the labelled points to tune on. With 0 there are no `tune` scenes."""
+    test_share: Annotated[float, Range(above=0, below=1)] = 0.15
+    """The share of the labelled points to test on."""
+    split_by: Literal["file", "area"] = "file"
+    """Whether the shares are taken as whole files, or as tiles of ground. Unless set, the run proposes one."""
+    tile: Annotated[float, Range(at_least=0.1)] = 50.0
+    """The side, in metres, of the squares that large scans are cut into. Unless set, the run proposes one."""
+
+    def __post_init__(self) -> None:
+        values, spelled = [value for value, _ in self.labels], dict[str, str]()
+        for value, name in self.labels:
+            if values.count(value) > 1:
+                raise BadSetting("labels", f"the value {value} is listed twice")
+            if not name:
+                raise BadSetting("labels", f"the value {value} needs a class, `{OTHER}` or `{IGNORE}`")
+            usual = name.lower() if name.lower() in (OTHER, IGNORE) else spelled.setdefault(name.lower(), name)
+            if name != usual:
+                raise BadSetting("labels", f"{name!r} and {usual!r} differ only in case. Write {usual!r}")
+        if self.tune_share + self.test_share >= 1:
+            raise BadSetting("test_share", "with data.tune_share, it leaves nothing to train on")
+
+    @property
+    def codes(self) -> dict[str, tuple[int, ...]]:
+        """Each class's label values, in the order of the map."""
+        names = [name for _, name in self.labels if name != IGNORE]
+        return {name: tuple(value for value, own in self.labels if own == name) for name in names}
+
+    @property
+    def classes(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(self.codes)
+
+
 FOLDER_DATASETS: dict[str, type[Folders]] = {
     data.kind: data for data in (S3DISSettings, ScanNetSettings, ScanNet200Settings, ScanNetPPSettings)
 }
@@ -244,6 +312,8 @@ class SupportSettings:
     """Fixes the shots. Without it, the experiment's seed does."""
     lists: bool = False
     """Read the shots from `<data.root>/<prefix>_regis_<shots>_<seed>.txt`, GFS-VL's format, instead of drawing them."""
+    examples: tuple[tuple[str, tuple[Path, ...]], ...] = ()
+    """With a `folder`: few-shot classes, each with the files that are its shots, as `register` takes them."""
 
 
 @dataclass(frozen=True, kw_only=True)

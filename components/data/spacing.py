@@ -6,10 +6,13 @@ from scipy.spatial import cKDTree
 SAMPLES = 2000
 
 
-def point_spacing(coord: np.ndarray) -> float:
-    """Return the median distance from one of (N, 3) finite points to the nearest other place, or 0 if there is none."""
+def point_spacing(coord: np.ndarray, share: float = 0.5) -> float:
+    """Return the median distance from one of (N, 3) finite points to the nearest other place, or 0 if there is none.
+
+    With another `share`, it is the distance within which that share of the points have one.
+    """
     places = np.unique(coord, axis=0)
     if len(places) < 2:
         return 0.0
     distance, _ = cKDTree(places, balanced_tree=False).query(places[:: max(1, len(places) // SAMPLES)], k=2)
-    return float(np.median(distance[:, 1]))
+    return float(np.quantile(distance[:, 1], share))

@@ -7,7 +7,7 @@ import numpy as np
 
 from components.data.classes import class_names
 from components.data.scene import UNLABELLED
-from components.data.settings import Classes
+from components.data.settings import OTHER, Classes
 from components.training.settings import Scoring
 
 
@@ -19,7 +19,10 @@ def confusion(truth: np.ndarray, prediction: np.ndarray, num_classes: int) -> np
 
 
 def scores(matrix: np.ndarray, classes: Classes, scoring: Scoring) -> dict[str, Any]:
-    """Return the means, their harmonic mean `hm`, and `iou` by class, in percent. What was not measured is None."""
+    """Return the means, their harmonic mean `hm`, and `iou` by class, in percent. What was not measured is None.
+
+    `other` is in no mean. Its points still count against a class that claims them.
+    """
     hits, true = matrix.diagonal(), matrix.sum(axis=1)
     union = true + matrix.sum(axis=0) - hits
     iou = {
@@ -28,7 +31,7 @@ def scores(matrix: np.ndarray, classes: Classes, scoring: Scoring) -> dict[str, 
     }
 
     def mean(names: tuple[str, ...]) -> float | None:
-        measured = [value for name in names if (value := iou[name]) is not None]
+        measured = [value for name in names if name != OTHER and (value := iou[name]) is not None]
         return fmean(measured) if measured else None
 
     base, novel = mean(classes.base), mean(classes.few_shot + classes.zero_shot)

@@ -8,6 +8,7 @@ import typer
 from components.errors import BadInput
 from orchestrator.cli.doctor import doctor
 from orchestrator.cli.export import export
+from orchestrator.cli.init import init
 from orchestrator.cli.inspect import inspect
 from orchestrator.cli.plan import plan
 from orchestrator.cli.prepare import prepare
@@ -27,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (run, plan, report, ui, export, prepare, inspect, doctor):
+for command in (run, plan, report, ui, export, prepare, inspect, init, doctor):
     app.command()(command)
 app.add_typer(store_commands, name="store")
 

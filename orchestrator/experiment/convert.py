@@ -118,6 +118,10 @@ def _one_of(node: Node, options: tuple[Any, ...], path: str, default: Any) -> An
 
 
 def _items(node: Node, hints: tuple[Any, ...], path: str) -> tuple:
+    if node.fields and get_origin(hints[0]) is tuple and len(get_args(hints[0])) == 2:
+        # Pairs may be written as a map, from which `null` takes an entry that was inherited.
+        given = [(name, child) for name, child in node.fields.items() if child.value is not None]
+        node = replace(node, value=[replace(child, value=[replace(child, value=name), child]) for name, child in given])
     if node.fields:
         raise node.error(path, "expected a list, got a section")
     items = node.value if isinstance(node.value, list) else [] if node.value in (None, {}) else [node]

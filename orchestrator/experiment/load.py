@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from components.data.settings import Classes, Dataset
+from components.data.settings import Classes, Dataset, FolderSettings
 from components.errors import suggest
 from components.settings import BadSetting
 from orchestrator.experiment.convert import convert, fields_of
+from orchestrator.experiment.folder_classes import with_folder_classes
 from orchestrator.experiment.settings import Experiment
 from orchestrator.experiment.tree import SHORTHAND, Node, merge, read_file, read_overrides
 
@@ -29,7 +30,13 @@ def to_experiment(tree: Node) -> Experiment:
     """Return the checked settings, with each class spelled as its dataset spells it."""
     rest = {name: node for name, node in tree.fields.items() if name != "classes"}
     experiment = convert(replace(tree, value=rest), Experiment)
-    return replace(experiment, classes=_classes(tree.fields.get("classes", replace(tree, value={})), experiment.data))
+    node, data = tree.fields.get("classes", replace(tree, value={})), experiment.data
+    if not isinstance(data, FolderSettings):
+        if experiment.support.examples:
+            raise tree.nearest("support.examples").error("support.examples", "needs data.dataset: folder")
+        return replace(experiment, classes=_classes(node, data))
+    with located(tree):
+        return with_folder_classes(experiment, convert(node, Classes, "classes"))
 
 
 @contextmanager

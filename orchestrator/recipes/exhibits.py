@@ -20,9 +20,9 @@ def exhibits(steps: "Steps", used: Collection[str], test: Step) -> tuple[Step, .
     if "labels" in used:
         shown.append(_pseudo_labels(steps))
     if "finetune" in used and (mix := steps.experiment.finetune.mix):
-        settings = {"mix": mix, "seed": steps.experiment.seed}
+        settings = {"mix": mix, "seed": steps.experiment.seed, "num_examples": steps.num_examples}
         # On the actor that has imported the mixes already.
-        shown.append(steps.step("show_mix", "segmentor", settings, {"points": steps.train["points"]} | steps.given))
+        shown.append(steps.step("show_mix", "segmentor", settings, {"points": steps.taught["points"]} | steps.given))
     if test.function == EXPORTABLE:
         shown.append(_bank(steps, test.inputs["weights"]))
     return tuple(shown)
@@ -37,7 +37,7 @@ def _bank(steps: "Steps", weights: Output) -> Step:
 
 
 def _pseudo_labels(steps: "Steps") -> Step:
-    vlm, train, labels = steps.vlm, steps.train, steps.experiment.labels
+    vlm, train, labels = steps.vlm, steps.taught, steps.experiment.labels
     settings = {"vlm": vlm.settings, "num_base": len(steps.classes.base)}
     inputs = {"weights": vlm.weights, "text": vlm.text}
     inputs |= {"points": train["points"], "given": train["labels"], "truth": train["truth"]}

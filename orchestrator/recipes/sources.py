@@ -4,9 +4,10 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
-from components.data.settings import Dataset, Split
+from components.data.settings import Dataset, FolderSettings, Split
 from components.errors import BadInput
 from components.parts import build
 from components.settings import BadSetting
@@ -16,6 +17,7 @@ from components.vlm.settings import StoredSettings
 from components.vlm.table import look_up
 from components.vlm.ties import Tie, check_clip
 from orchestrator.graph.step import Step
+from orchestrator.recipes.surveys import remembered
 from orchestrator.store.digests import FileDigests
 
 MISSING = "missing"
@@ -25,11 +27,12 @@ MISSING = "missing"
 class Source:
     digest: str
     scenes: int = 0
+    names: tuple[str, ...] = ()
 
 
-def _scene_files(data: Dataset, split: Split) -> dict[str, list[Path]]:
+def _scene_files(data: Dataset, split: Split, names: list[str] | None) -> dict[str, list[Path]]:
     reader = build(data)
-    return {name: reader.files(name) for name in reader.names(split)}
+    return {name: reader.files(name) for name in (reader.names(split) if names is None else names)}
 
 
 def _feature_files(folder: Path, scenes: list[str]) -> list[Path]:
@@ -44,17 +47,27 @@ class Sources:
         self.digests = digests
         self.problems: dict[Hashable, BadSetting] = {}
         self.found: dict[Hashable, Source | BadSetting] = {}
+        self.readers: dict[Dataset, Any] = {}
         # By id, so that thousands of trials hold one copy of each step that they share.
         self.steps: WeakValueDictionary[str, Step] = WeakValueDictionary()
 
+    def reader(self, data: Dataset) -> Any:
+        """Return the dataset's one `Reader`. That of a folder remembers what it finds in the scans."""
+        if data not in self.readers:
+            memory = [partial(remembered, self.digests)] if isinstance(data, FolderSettings) else []
+            self.readers[data] = build(data, *memory)
+        return self.readers[data]
+
     def scenes(self, data: Dataset, split: Split) -> Source:
         def find() -> Source:
-            reader = build(data)
+            reader = self.reader(data)
             names = reader.names(split)
             if not names and split != "tune":
                 use = "the built-in VLM trains on scenes of its own. " if split == "vlm" else ""
                 raise BadSetting(split, f"{use}Name at least one scene")
-            return Source(self.digests.of_found(partial(_scene_files, data, split)), len(names))
+            # A worker would have to open all of a folder's scans to find its scenes, so it is told them.
+            told = names if isinstance(data, FolderSettings) else None
+            return Source(self.digests.of_found(partial(_scene_files, data, split, told)), len(names), tuple(names))
 
         return self.once((data, split), "data", find)
 
@@ -90,7 +103,7 @@ class Sources:
                 raise BadInput("name the folder that has a .npy file of features for each scene")
             if not (ready and vlm.table):
                 return Source(MISSING)
-            files = partial(_feature_files, vlm.folder, build(data).names(split))
+            files = partial(_feature_files, vlm.folder, self.reader(data).names(split))
             found, width = self.digests.of_found(files), look_up(vlm.table, names).shape[1]
 
             def check() -> None:

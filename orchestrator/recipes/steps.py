@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, Literal
 
 from components.data.classes import class_names
-from components.data.settings import Classes, Split
+from components.data.settings import Classes, FolderSettings, Split
 from components.settings import BadSetting
 from components.zeroshot.settings import AdaptiveSettings
 from orchestrator.experiment.settings import Experiment
@@ -15,6 +16,7 @@ from orchestrator.recipes.chain import chain
 from orchestrator.recipes.checkpoints import imported_segmentor
 from orchestrator.recipes.embeddings import class_embeddings
 from orchestrator.recipes.exhibits import exhibits
+from orchestrator.recipes.folder_steps import check_inputs, examples_step, point_fields
 from orchestrator.recipes.own_files import own_files
 from orchestrator.recipes.pipeline import Pipeline
 from orchestrator.recipes.refit import held_out
@@ -45,6 +47,7 @@ class Steps:
         self.sources.scenes(self.experiment.data, "train")
         if "colour" in self.experiment.segmentor.inputs and not self.experiment.data.has_colour:
             raise BadSetting("segmentor.inputs", "this dataset has no colour. Use others, such as [one, height]")
+        check_inputs(self)
 
     def pipeline(self, evaluate: Callable[[str, Step], Step], used: Collection[str]) -> Pipeline:
         """`evaluate` makes the step that scores some scenes, and `used` names the optional sections that are read."""
@@ -72,7 +75,11 @@ class Steps:
         read = "normal" in self.experiment.segmentor.inputs or self.classes.few_shot
         settings["normals"] = self.normals if read else "none"
         source = self.sources.scenes(data, split)
-        return self.per_scene(source.scenes, "scenes", "task", settings, sources={split: source.digest}, detail=split)
+        more: dict[str, Any] = {"sources": {split: source.digest}, "detail": split}
+        if isinstance(data, FolderSettings):
+            settings |= point_fields(self) | {"names": source.names}
+            more["function"] = "orchestrator.steps.folder_scenes:run"
+        return self.per_scene(source.scenes, "scenes", "task", settings, **more)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -87,11 +94,27 @@ class Steps:
         return self.scenes("train")
 
     @cached_property
+    def taught(self) -> Step:
+        """The scenes that shots are in: those of `train`, and after them any example files."""
+        return examples_step(self) if self.examples else self.train
+
+    @property
+    def examples(self) -> dict[str, tuple[Path, ...]]:
+        """The files of each few-shot class that has some."""
+        given = () if self.reads_truth else self.experiment.support.examples
+        return {name: files for name, files in given if name in self.classes.few_shot}
+
+    @property
+    def num_examples(self) -> int:
+        return sum(map(len, self.examples.values()))
+
+    @cached_property
     def tune(self) -> Step | None:
         data = self.experiment.data
         source = self.sources.scenes(data, "tune")
         # Until the data is there, its settings say whether it will have such scenes.
-        expected = source.digest == MISSING and (getattr(data, "tune", True) or held_out(self.experiment))
+        named = getattr(data, "tune", True) or getattr(data, "tune_share", 0)
+        expected = source.digest == MISSING and (named or held_out(self.experiment))
         return self.scenes("tune") if source.scenes or expected else None
 
     @cached_property
@@ -112,14 +135,16 @@ class Steps:
 
     @cached_property
     def labels(self) -> Step:
-        return self._from_features("labels", "run", self.train.scenes, labels=self.experiment.labels)
+        return self._from_features(
+            "labels", "run", self.train.scenes + self.num_examples, labels=self.experiment.labels
+        )
 
     def observers(self) -> dict[str, Step]:
         return dict.fromkeys(("labels.tau", "labels.delta"), self._from_features("ranges", "ranges", 0))
 
     def _from_features(self, name: str, function: str, spread: int, **settings: Any) -> Step:
         vlm, function = self.vlm, f"orchestrator.steps.labels:{function}"
-        inputs = {"weights": vlm.weights, "features": vlm.features(self.train), "text": vlm.text} | self.given
+        inputs = {"weights": vlm.weights, "features": vlm.features(self.taught), "text": vlm.text} | self.given
         settings = {"vlm": vlm.settings} | settings
         return self.step(name, "vlm", settings, inputs, function=function, cost=self.train.cost, scenes=spread)
 
@@ -139,8 +164,11 @@ class Steps:
 
     @cached_property
     def finetune_links(self) -> dict[int, Step]:
-        experiment, settings = self.experiment, {"num_new": len(self.classes.few_shot)}
-        inputs = {"base": self.pretrain["weights"], "points": self.train["points"]} | self.given
+        experiment, settings = (
+            self.experiment,
+            {"num_new": len(self.classes.few_shot), "num_examples": self.num_examples},
+        )
+        inputs = {"base": self.pretrain["weights"], "points": self.taught["points"]} | self.given
         if not experiment.vlm or experiment.labels.teacher == "cached":
             return chain(self, "finetune", experiment.finetune, settings, inputs | self._pseudo)
         if not self.vlm.online:
@@ -167,9 +195,9 @@ class Steps:
     def encoded_by(self, weights: Output) -> Step:
         experiment = self.experiment
         settings = {"segmentor": experiment.segmentor, "encode": experiment.encode, "seed": experiment.seed}
-        inputs = {"weights": weights, "points": self.train["points"]}
+        inputs = {"weights": weights, "points": self.taught["points"]}
         inputs |= {"tune_points": self.tune["points"]} if self.tune else {}
-        scenes = self.train.scenes + (self.tune.scenes if self.tune else 0)
+        scenes = self.train.scenes + self.num_examples + (self.tune.scenes if self.tune else 0)
         return self.per_scene(scenes, "encode", "segmentor", settings, inputs | self.given | self._pseudo)
 
     @cached_property
@@ -216,7 +244,7 @@ class Steps:
     def given(self) -> dict[str, Output]:
         if self.reads_truth:
             return {"given": self.train["truth"]}
-        return {"given": self.train["labels"]} | ({"support": self.support["shots"]} if self.classes.few_shot else {})
+        return {"given": self.taught["labels"]} | ({"support": self.support["shots"]} if self.classes.few_shot else {})
 
     @property
     def _pseudo(self) -> dict[str, Output]:

@@ -18,11 +18,17 @@ if TYPE_CHECKING:
 
 def support_step(steps: "Steps") -> Step:
     data, support = steps.experiment.data, steps.experiment.support
-    support = replace(support, seed=steps.experiment.seed if support.seed is None else support.seed)
+    # What the examples hold reaches the key through an input.
+    support = replace(support, examples=(), seed=steps.experiment.seed if support.seed is None else support.seed)
     settings: dict[str, Any] = {"support": support, "classes": replace(steps.classes, zero_shot=())}
     inputs = {"truth": steps.train["truth"]}
+    if steps.examples:
+        inputs |= {"examples": steps.taught["shots"]}
     if not support.lists:
-        if 0 < (scenes := steps.sources.scenes(data, "train").scenes) < support.shots:
+        if (
+            len(steps.examples) < len(steps.classes.few_shot)
+            and 0 < (scenes := steps.sources.scenes(data, "train").scenes) < support.shots
+        ):
             raise BadSetting("support.shots", f"{support.shots} shots need as many training scenes; there are {scenes}")
         return steps.step("support", "task", settings | {"place": data.place}, inputs)
     if not isinstance(data, Folders):

@@ -100,6 +100,8 @@ def _checkpoint_source(steps: "Steps", checkpoint: Path | str | None) -> dict[st
 
 def _stored(steps: "Steps", vlm: StoredSettings) -> VLMSteps:
     _refuse_idle_text(steps, "stored features come with their own class vectors, in vlm.table")
+    if steps.examples:
+        raise BadSetting("support.examples", "stored features cover the dataset's scenes, and no example file")
     module, sources = "orchestrator.steps.stored_features", steps.sources.table(vlm.table, steps.seen, "vlm.table")
     settings = {"table": vlm.table, "names": steps.seen}
     text = steps.step("text", "vlm", settings, function=f"{module}:text", sources=sources, detail=SEEN)["text"]
@@ -132,9 +134,9 @@ def _runnable(steps: "Steps", vlm: VLM, weights: Output, text: Output, descripti
 def _features(
     steps: "Steps", of: Step, settings: dict[str, Any], weights: Output, actor: Actor = "vlm", **more: Any
 ) -> Output:
-    inputs, split = {"weights": weights, "points": of["points"]}, of.settings["split"]
+    inputs, split = {"weights": weights, "points": of["points"]}, of.settings.get("split", "train")
     detail = "" if split == "train" else split
-    return steps.per_scene(of.scenes, "features", actor, settings, inputs, detail=detail, **more)["features"]
+    return steps.per_scene(int(of.cost), "features", actor, settings, inputs, detail=detail, **more)["features"]
 
 
 def _refuse_idle_text(steps: "Steps", reason: str) -> None:

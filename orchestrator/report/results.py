@@ -113,6 +113,8 @@ def _absent(trials: Sequence[Trial], ledger: Ledger) -> dict[str, Any]:
         for step in walk(trial.requests):
             if step.name == "scenes" and step.detail != "vlm" and (manifest := ledger.manifest(step)):
                 expected = classes.base + classes.few_shot + (classes.zero_shot if step.detail != "train" else ())
+                if step.detail == "train":
+                    expected = tuple(name for name in expected if name not in dict(trial.experiment.support.examples))
                 # The search's trial comes first, and it is its tune scenes that were scored.
                 if step.detail != "tune" or "tune" not in absent:
                     absent[step.detail] = [name for name in expected if not manifest.summary["points"][name]]

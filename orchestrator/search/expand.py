@@ -9,6 +9,7 @@ from components.errors import BadInput
 from orchestrator.experiment.load import read_tree, to_experiment
 from orchestrator.experiment.tree import Node
 from orchestrator.graph.step import Step, walk
+from orchestrator.recipes.folder import completed
 from orchestrator.recipes.sources import Sources
 from orchestrator.search.axes import assign_axes
 from orchestrator.search.resolved import resolve
@@ -23,7 +24,9 @@ from orchestrator.store.digests import FileDigests
 def read_study(path: Path, overrides: Sequence[str], digests: FileDigests) -> Study:
     """Check the settings of every trial that can be foreseen, and build its graph."""
     tree, given = read_tree(path, overrides)
-    whole, sources = to_experiment(tree), Sources(digests)
+    sources = Sources(digests)
+    tree, proposed = completed(tree, sources)
+    whole = to_experiment(tree)
     declared = list(read_axes(whole.search.space if whole.search else None))
     fixed = [axis.field for axis in declared if given.has(axis.field) and not given.has(f"search.space.{axis.field}")]
     axes = [axis for axis in declared if axis.field not in fixed]
@@ -42,7 +45,7 @@ def read_study(path: Path, overrides: Sequence[str], digests: FileDigests) -> St
             missing[str(error)] = error
     digests.save()
     trials = [trial for variant in variants for trial in variant.examples]
-    notices = [*(notice for trial in trials for notice in _notices(trial)), *notices, *_unlike(variants)]
+    notices = [*proposed, *(notice for trial in trials for notice in _notices(trial)), *notices, *_unlike(variants)]
     return Study(
         tree,
         base.experiment,

@@ -28,6 +28,7 @@ def run(
     pseudo: Artifact | None = None,
     state: Artifact | None = None,
     teacher: Teacher | None = None,
+    num_examples: int = 0,
 ) -> Shards:
     model = deepcopy(resident_segmentor(context, segmentor, base, role="base"))
     # Seeded after loading, which draws numbers only when the actor does not have the model yet.
@@ -39,6 +40,9 @@ def run(
         teacher = CachedTeacher(Lazy(len(pseudo), pseudo.__getitem__))
     # In GFS-VL a support scene trains with its base labels only. Its shots are marked when nothing else would teach.
     labels = as_labels(given, () if mix or teacher else shots)
+    if num_examples and (mix or teacher):
+        # Example files come last. They have no base labels, so they are no scenes to crop.
+        scenes = Lazy(len(points) - num_examples, scenes.__getitem__)
     crops = Crops(scenes, labels, finetune, segmentor.voxel_size, seed, mix, points.names)
     reached = run_task(context, finetune_task(model, crops, teacher, finetune), state, crops.steps(end))
     yield Shard("weights", weights_of(reached))

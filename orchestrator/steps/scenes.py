@@ -1,6 +1,7 @@
 """Reads one split. The labels that training may see are an output of their own, apart from the truth."""
 
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,33 +14,43 @@ from components.errors import BadInput
 from components.parts import build
 from orchestrator.graph.context import Context, Making, Shard, Shards
 
+Normals = Literal["none", "stored", "estimated"]
 
-def run(
+
+def run(context: Context, data: Dataset, split: Split, **rest: Any) -> Shards:
+    reader = build(data)
+    return read_scenes(context, reader.names(split), reader.read, data, split, **rest)
+
+
+def scene_of(record: Record, normals: Normals) -> Scene:
+    normal = np.zeros_like(record.coord) if normals == "none" else record.normal
+    if normal is None or normals == "estimated":
+        normal = estimate_normals(record.coord)
+    return Scene(record.coord, record.color, normal, record.intensity, record.above_ground)
+
+
+def read_scenes(
     context: Context,
+    names: Sequence[str],
+    record_of: Callable[[str], Record],
     data: Dataset,
     split: Split,
     classes: tuple[str, ...],
     visible: tuple[str, ...],
     removed: tuple[str, ...],
-    normals: Literal["none", "stored", "estimated"],
+    normals: Normals,
 ) -> Shards:
     """The points of the `removed` classes go first, so that nothing is computed from them."""
-    reader = build(data)
-    names = reader.names(split)
 
     def read(index: int) -> Making[np.ndarray]:
-        name, record = names[index], reader.read(names[index])
+        name, record = names[index], record_of(names[index])
         if removed:
             kept = relabel(record.label, data.classes, removed) == UNLABELLED
-            stored = None if record.normal is None else record.normal[kept]
-            record = Record(record.coord[kept], record.color[kept], record.label[kept], stored)
+            record = record.take(kept)
             if not kept.any():
                 return np.zeros(len(classes), dtype=np.int64)
-        normal = np.zeros_like(record.coord) if normals == "none" else record.normal
-        if normal is None or normals == "estimated":
-            normal = estimate_normals(record.coord)
         truth = relabel(record.label, data.classes, classes)
-        yield Shard("points", Scene(record.coord, record.color, normal).arrays, name)
+        yield Shard("points", scene_of(record, normals).arrays, name)
         yield Shard("labels", {"label": relabel(record.label, data.classes, visible)}, name)
         yield Shard("truth", {"label": truth}, name)
         return np.bincount(truth[truth != UNLABELLED], minlength=len(classes))

@@ -11,9 +11,18 @@ from components.errors import BadInput
 from orchestrator.graph.context import Artifact, Context, Shard, Shards
 
 
-def run(context: Context, support: SupportSettings, classes: Classes, truth: Artifact, place: str = "") -> Shards:
+def run(
+    context: Context,
+    support: SupportSettings,
+    classes: Classes,
+    truth: Artifact,
+    place: str = "",
+    examples: Artifact | None = None,
+) -> Shards:
+    """A class that has `examples` takes those as its shots."""
     assert support.seed is not None
-    labels = _labels(classes)
+    given = {shot["label"].item() for shot in examples or ()}
+    labels = {name: label for name, label in _labels(classes).items() if label not in given}
     counts: dict[str, dict[str, int]] = {name: {} for name in labels}
     for scene, shard in zip(truth.names, truth, strict=True):
         for name, label in labels.items():
@@ -22,6 +31,8 @@ def run(context: Context, support: SupportSettings, classes: Classes, truth: Art
     for name, scenes in chosen.items():
         for scene in scenes:
             yield _shot(truth, scene, name, labels[name])
+    if examples:
+        yield from (Shard("shots", shot, name) for name, shot in zip(examples.names, examples, strict=True))
 
 
 def from_list(

@@ -120,7 +120,7 @@ def write_rooms(folder, data, swap):
     as_s3dis = np.array([S3DISSettings.classes.index(n) if n in S3DISSettings.classes else 12 for n in ROOM_CLASSES])
     for split in ("train", "tune", "test", "vlm"):
         for name in rooms.names(split):
-            coord, color, label, _ = rooms.read(name)
+            coord, color, label, *_ = rooms.read(name)
             label = as_s3dis[label]
             if split != "vlm":
                 label = swap(name, label)

@@ -39,7 +39,7 @@ def write_rooms(folder, data, change):
     rooms, names = ProceduralRooms(data), S3DISSettings.classes
     as_s3dis = np.array([names.index(name if name in names else "clutter") for name in ROOM_CLASSES])
     for name in (name for split in ("train", "tune", "test") for name in rooms.names(split)):
-        coord, color, label, _ = rooms.read(name)
+        coord, color, label, *_ = rooms.read(name)
         fields = {"coord": coord, "color": color, "segment": as_s3dis[label]}
         if name.startswith("train"):
             change(fields, np.isin(fields["segment"], [names.index("door"), names.index("window")]))

@@ -35,7 +35,7 @@ class Method:
         return self.step(function, settings | self.seeded, inputs, cost)
 
     def on_shots(self, function: str, settings: dict[str, Any], weights: Output, crops: int = 0) -> Step:
-        inputs = {"weights": weights, "points": self.steps.train["points"], "support": self.steps.support["shots"]}
+        inputs = {"weights": weights, "points": self.steps.taught["points"], "support": self.steps.support["shots"]}
         shots = self.experiment.support.shots * len(self.experiment.classes.few_shot)
         return self.step(function, settings, inputs, shots + crops)
 

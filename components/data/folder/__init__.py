@@ -1,0 +1,1 @@
+"""A folder of the user's own scans, as a dataset."""

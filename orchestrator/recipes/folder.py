@@ -1,0 +1,75 @@
+"""What a run on a folder of scans sets for itself, and says of them."""
+
+from contextlib import suppress
+from dataclasses import replace
+from statistics import median
+from typing import Any
+
+from components.data.classes import class_names
+from components.data.folder.proposals import propose
+from components.data.settings import FolderSettings
+from components.errors import BadInput
+from components.fewshot.settings import LocalSettings
+from components.settings import BadSetting
+from orchestrator.experiment.load import to_experiment
+from orchestrator.experiment.settings import Experiment
+from orchestrator.experiment.tree import Node, merge
+from orchestrator.graph.plain import flatten, plain
+from orchestrator.recipes.sources import Sources
+
+# The kinds are named so that a section which chooses another part replaces what is proposed for this one.
+DEFAULTS: dict[str, Any] = {"vlm": None, "data.dataset": FolderSettings.kind, "finetune.mix.kind": LocalSettings.kind}
+
+
+def completed(tree: Node, sources: Sources) -> tuple[Node, list[str]]:
+    """Return the tree with a folder's defaults and proposals under it, and notices. Other datasets have none."""
+    given = to_experiment(tree)
+    if not isinstance(given.data, FolderSettings):
+        return tree, []
+    # What is wrong with the scans is reported with the scenes.
+    with suppress(BadSetting, BadInput):
+        surveys = sources.reader(given.data).surveys.values()
+        voxel_size = given.segmentor.voxel_size if tree.has("segmentor.voxel_size") else None
+        whole = _under(tree, DEFAULTS | propose(surveys, voxel_size))
+        experiment, spacing = to_experiment(whole), median(found["spacing"] for found in surveys)
+        settings = flatten(plain(experiment))
+        shown = [
+            f"{field}={_spelled(value)}"
+            for field, value in propose(surveys).items()
+            if (field == "segmentor.voxel_size" and voxel_size not in (None, value))
+        ]
+        notices = [f"Points lie up to {spacing:.2g} m apart, which suggests {shown[0]}."] if shown else []
+        unset = [field for field in propose(surveys, voxel_size) if not tree.has(field) and field in settings]
+        if unset:
+            listed = ", ".join(f"{field}={_spelled(settings[field])}" for field in unset)
+            notices.append(f"Proposed from the scans, whose points lie up to {spacing:.2g} m apart: {listed}.")
+        return whole, [*notices, *_notices(experiment, sources)]
+    return _under(tree, DEFAULTS), []
+
+
+def _under(tree: Node, values: dict[str, Any]) -> Node:
+    def node(value: Any) -> Node:
+        text = [node(item) for item in value] if isinstance(value, list) else None if value is None else str(value)
+        return replace(tree, value=text, where="as proposed from the scans")
+
+    below = replace(tree, value={})
+    for field, value in values.items():
+        below = merge(below, node(value).under(field))
+    return merge(below, tree)
+
+
+def _notices(experiment: Experiment, sources: Sources) -> list[str]:
+    data, notices = experiment.data, []
+    assert isinstance(data, FolderSettings)
+    with suppress(BadSetting, BadInput):
+        counts = {split: len(sources.reader(data).names(split)) for split in ("train", "tune", "test")}
+        listed = ", ".join(f"{count} {split}" for split, count in counts.items())
+        by = "as named" if data.test and (data.tune or not counts["tune"]) else f"by {data.split_by}"
+        notices.append(f"Scenes, split {by}: {listed}.")
+    if left := [name for name in data.classes if name not in class_names(experiment.classes)]:
+        notices.append(f"In data.labels but not in classes, so ignored: {', '.join(left)}.")
+    return notices
+
+
+def _spelled(value: Any) -> str:
+    return f"[{', '.join(value)}]" if isinstance(value, list) else f"{value:g}" if isinstance(value, float) else value
