@@ -12,6 +12,10 @@ class Diverged(ArithmeticError):
     """A loss or a weight is no longer finite."""
 
 
+class Disbanded(Exception):
+    """Another worker of the same training has gone, or is elsewhere in it. Starting again mends that."""
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """Return a sentence that names the valid name nearest to `name`."""
     by_lower_case = {option.lower(): option for option in valid}

@@ -91,7 +91,7 @@ def distort(coord: np.ndarray, cell: float, strength: float, rng: np.random.Gene
     _add_trilinear(coord, field * np.float32(strength), low - np.float32(cell), cell)
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def _add_trilinear(coord: np.ndarray, field: np.ndarray, corner: np.ndarray, cell: float) -> None:
     for point in range(len(coord)):
         x = (coord[point, 0] - corner[0]) / cell

@@ -1,7 +1,7 @@
 """The stream of training crops."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from torch import nn
@@ -33,12 +33,13 @@ class Crops:
     mix: Callable[[Sample, np.random.Generator], Sample] | None = None
     names: Sequence[str] = ()
     """The scenes' names, for error messages."""
+    ready: dict[int, list[tuple[Sample, np.ndarray]]] = field(default_factory=dict, init=False)
+    """The groups that were made ahead of their turn."""
 
     def task(self, model: nn.Module, updaters: Sequence[Updater], losses: Callable[[int], Losses]) -> Task:
         """Return the training that the settings describe. `losses` passes its argument on to `batch`."""
-        settings = self.settings
-        steps = self.steps(settings.epochs)
-        return Task(model, updaters, losses, steps, self.seed, settings.groups, settings.precision, self._describe)
+        steps, groups, precision = self.steps(self.settings.epochs), self.settings.groups, self.settings.precision
+        return Task(model, updaters, losses, steps, self.seed, groups, precision, self._describe, self._load)
 
     def steps(self, epochs: int) -> int:
         """Return the steps that `epochs` passes take. A batch may span two passes."""
@@ -46,6 +47,12 @@ class Crops:
 
     def batch(self, group: int) -> list[tuple[Sample, np.ndarray]]:
         """Return each crop of a group, counted from the start, with its (M, 3) cells."""
+        return self.ready.pop(group, None) or self._make(group)
+
+    def _load(self, group: int) -> None:
+        self.ready[group] = self._make(group)
+
+    def _make(self, group: int) -> list[tuple[Sample, np.ndarray]]:
         size = self.settings.batch_size // self.settings.groups
         crops = [self._crop(position) for position in range(group * size, (group + 1) * size)]
         if stream(self.seed, "mix3d", group).random() < self.settings.mix3d:

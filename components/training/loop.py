@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from statistics import fmean
 from typing import Protocol
 
@@ -13,7 +15,9 @@ from torch import Tensor, nn
 
 from components.errors import Diverged
 from components.randomness import derive
+from components.training.loading import loaded
 from components.training.optimisers import Updater
+from components.training.team import Team
 from components.training.weights import Arrays, prefixed, to_arrays, under, with_weights
 
 Losses = dict[str, Tensor]
@@ -36,6 +40,8 @@ class Task:
     precision: str = "float32"
     describe: Callable[[int], str] = lambda group: ""
     """Says what a group was made of, for an error message."""
+    load: Callable[[int], None] = lambda group: None
+    """Does, in another thread and ahead of time, what it can of a group's work."""
 
 
 class Monitor(Protocol):
@@ -44,7 +50,11 @@ class Monitor(Protocol):
 
 
 def train(
-    task: Task, monitor: Monitor, state: Mapping[str, np.ndarray] | None = None, end: int | None = None
+    task: Task,
+    monitor: Monitor,
+    state: Mapping[str, np.ndarray] | None = None,
+    end: int | None = None,
+    team: Team | None = None,
 ) -> Arrays:
     """Train from `state`, or from the start, up to step `end`, and return the new state.
 
@@ -57,21 +67,28 @@ def train(
     start = step = 0 if state is None else _restore(task, scaler, state)
     curves = {name: curve.tolist() for name, curve in under("curve/", state or {}).items()}
     task.model.train()
-    while step < end:
-        groups = range(step * task.groups, (step + 1) * task.groups)
-        if found := [values for group in groups if (values := _add_gradients(task, group, scaler, device))]:
-            for updater in task.updaters:
-                updater.step(step / task.steps, scaler)
-            scaler.update()
-            for name in found[0]:
-                curve = curves.setdefault(name, [])
-                curve += [math.nan] * (step - len(curve)) + [fmean(values[name] for values in found if name in values)]
-        step += 1
-        monitor((step - start) / (end - start), partial(_snapshot, task, scaler, step, curves))
+    team, add = team or Team(), partial(_add_gradients, task, scaler, device)
+    team.agree_on(step)
+    own = range(start * task.groups + team.rank, end * task.groups, team.size)
+    with closing(loaded(own, task.load, team.loaders)) as groups:
+        while step < end:
+            if found := list(filter(None, team.accumulate(task.model, islice(groups, task.groups // team.size), add))):
+                for updater in task.updaters:
+                    updater.step(step / task.steps, scaler)
+                scaler.update()
+                _extend(curves, step, found)
+            step += 1
+            monitor((step - start) / (end - start), partial(_snapshot, task, scaler, step, curves))
     return _snapshot(task, scaler, step, curves)
 
 
-def _add_gradients(task: Task, group: int, scaler: torch.amp.GradScaler, device: str) -> dict[str, float]:
+def _extend(curves: dict[str, list[float]], step: int, found: list[dict[str, float]]) -> None:
+    for name in found[0]:
+        curve = curves.setdefault(name, [])
+        curve += [math.nan] * (step - len(curve)) + [fmean(values[name] for values in found if name in values)]
+
+
+def _add_gradients(task: Task, scaler: torch.amp.GradScaler, device: str, group: int) -> dict[str, float]:
     torch.manual_seed(derive(task.seed, group))
     mixed = task.precision != "float32"
     with torch.autocast(device, getattr(torch, task.precision) if mixed else None, enabled=mixed):

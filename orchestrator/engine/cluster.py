@@ -14,7 +14,7 @@ import psutil
 from components.errors import BadInput
 from orchestrator.engine.signals import stop_on_signals, uninterrupted
 
-LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 SWITCHES = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Otherwise a stray call after shutdown would start a cluster with none of these switches.

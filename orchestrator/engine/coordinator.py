@@ -1,135 +1,94 @@
-"""The coordinator: merges equal requests, starts each step when its inputs are there, and owns what steps hand over."""
+"""The coordinator: the actor in which a run's scheduler lives, and which owns what steps hand over."""
 
 import asyncio
-import traceback
+import uuid
 from collections.abc import Collection
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
-from cachetools import LRUCache
 
-from components.errors import BadInput, Diverged
 from orchestrator.engine.capacity import Capacity
-from orchestrator.engine.execute import Job
-from orchestrator.engine.slots import Slot, Slots, TaskSlot
-from orchestrator.engine.workers import OutOfDeviceMemory
-from orchestrator.graph.key import Key
-from orchestrator.graph.manifest import Manifest
-from orchestrator.graph.outcome import Failure, Outcome
-from orchestrator.graph.plan import find, key_of
-from orchestrator.graph.step import Step, walk
+from orchestrator.engine.dispatch import Dispatcher
+from orchestrator.engine.execute import Report
+from orchestrator.engine.scheduler import Scheduler
+from orchestrator.engine.slots import Slot, dead_nodes, remove_reservations
+from orchestrator.engine.workers import Line
+from orchestrator.experiment.settings import Resources
+from orchestrator.graph.outcome import Outcome
+from orchestrator.graph.step import Step
 from orchestrator.store.store import Store
 
+TEND_SECONDS = 1.0
+SAVE_SECONDS = 45.0
+MOST_RESTARTS = 20
 
-@ray.remote(num_cpus=0)
+
+class News(NamedTuple):
+    life: str
+    """Changes when the coordinator has died and been started again, knowing nothing."""
+    ended: dict[str, Outcome]
+    """By id, the steps that have ended since the last call."""
+    running: dict[str, float]
+    notices: list[str]
+    is_outdated: bool
+    teams: list[Any]
+    """Ray Train's reservations, which only the driver could still remove."""
+
+
+@ray.remote(num_cpus=0, max_restarts=MOST_RESTARTS, max_task_retries=-1)
 class Coordinator:
-    def __init__(
-        self, store: Store, keep: Collection[str], capacity: Capacity, budget: int, checkpoint_seconds: float
-    ) -> None:
-        self.store, self.keep, self.checkpoint_seconds = store, keep, checkpoint_seconds
-        self.slots = Slots(capacity)
-        # By blob digest, a reference and its size. Dropping one frees its arrays; the durable copy stays.
-        self.references: LRUCache[str, tuple[ray.ObjectRef, int]] = LRUCache(budget, getsizeof=lambda held: held[1])
-        self.by_id: dict[str, asyncio.Task[Outcome]] = {}
-        self.by_key: dict[str, asyncio.Task[Outcome]] = {}
-        self.running: dict[str, float] = {}
-        self.unreported: dict[str, Outcome] = {}
+    def __init__(self, store: Store, keep: Collection[str], resources: Resources, capacity: Capacity, budget: int):
+        context = ray.get_runtime_context()
+        self.life, self.handle, owner = uuid.uuid4().hex, context.current_actor, f"anyshot3d-{context.get_actor_id()}"
+        if context.was_current_actor_reconstructed:
+            remove_reservations(owner)
+        self.dispatcher = Dispatcher(store, resources, capacity, budget, partial(Slot, owner=owner), self._line)
+        self.scheduler = Scheduler(self.dispatcher, keep)
+        self.stop = asyncio.Event()
+        self.stopping: Any = None
+        self.tending: asyncio.Task | None = None
 
     async def submit(self, targets: list[Step]) -> None:
-        """Start on all that the targets need. Earlier targets have first call on the devices."""
-        for step in walk(targets):
-            if step.id not in self.by_id:
-                self.by_id[step.id] = asyncio.create_task(self._finish(step, rank=len(self.by_id)))
+        self.tending = self.tending or asyncio.create_task(self._tend())
+        self.scheduler.submit(targets)
 
     async def outcome(self, step_id: str) -> Outcome:
-        return await self.by_id[step_id]
+        """A step that ended in an earlier life has an empty one."""
+        return (await self.scheduler.by_id[step_id]).brief() if step_id in self.scheduler.by_id else Outcome()
 
-    async def news(self) -> tuple[dict[str, Outcome], dict[str, float]]:
-        """Return, by id, the steps that have ended since the last call, and how far the running ones are."""
-        ended, self.unreported = self.unreported, {}
-        return ended, dict(self.running)
+    async def news(self) -> News:
+        dispatcher, scheduler = self.dispatcher, self.scheduler
+        ended, scheduler.unreported = scheduler.unreported, {}
+        notices, dispatcher.notices = dispatcher.notices, []
+        slots = (running.slot for running in dispatcher.running.values())
+        teams = [slot.group for slot in slots if slot.group and slot.shape.workers > 1]
+        return News(self.life, ended, dispatcher.progress(), notices, scheduler.is_outdated, teams)
 
-    async def progress(self, step_id: str, done: float) -> None:
-        if step_id in self.running:
-            self.running[step_id] = done
+    async def heard(self, ticket: int, report: Report) -> None:
+        self.dispatcher.heard(ticket, report)
+
+    async def wait_for_stop(self) -> None:
+        await self.stop.wait()
 
     async def close(self) -> None:
-        self.slots.close()
+        """Let each training save a checkpoint, then end every actor and give back every device and claim."""
+        for pool in self.dispatcher.pools.values():
+            pool.is_open = False
+        self.stop.set()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.dispatcher.until_saved(), SAVE_SECONDS)
+        await self.scheduler.cancel()
+        for pool in self.dispatcher.pools.values():
+            pool.close()
 
-    async def _finish(self, step: Step, rank: int) -> Outcome:
-        try:
-            outcome = await self._resolve(step, rank)
-        except Exception as error:
-            outcome = Outcome(failure=_failure(step, error))
-        self.unreported[step.id] = outcome
-        return outcome
+    def _line(self, ticket: int) -> Line:
+        self.stopping = self.stopping or self.handle.wait_for_stop.remote()
+        return Line(self.handle, ticket, self.stopping)
 
-    async def _resolve(self, step: Step, rank: int) -> Outcome:
-        inputs = {}
-        for name, output in step.inputs.items():
-            before = await self.by_id[output.step.id]
-            if before.manifest is None:
-                return before
-            inputs[name] = before.manifest
-        key = key_of(step, inputs)
-        if key.digest in self.by_key:
-            return replace(await self.by_key[key.digest], computed=False)
-        self.by_key[key.digest] = asyncio.create_task(self._find_or_make(step, key, inputs, rank))
-        return await self.by_key[key.digest]
-
-    async def _find_or_make(self, step: Step, key: Key, inputs: dict[str, Manifest], rank: int) -> Outcome:
-        if manifest := await asyncio.to_thread(find, self.store, key, self.keep):
-            return Outcome(manifest)
-        job = Job.of(step, key, inputs, self.store, self.checkpoint_seconds)
-        async with self.slots.borrow(step.actor, rank) as slot:
-            try:
-                return await self._run_on(slot, step, job)
-            except OutOfDeviceMemory:
-                await slot.free_memory()
-            except ray.exceptions.RayActorError:
-                pass  # it may have died while it was idle, through no fault of this step
-            return await self._run_on(slot, step, job)
-
-    async def _run_on(self, slot: Slot | TaskSlot, step: Step, job: Job) -> Outcome:
-        try:
-            return await self._run(slot.actor(step.actor).run, step, job)
-        except (BadInput, Diverged, OutOfDeviceMemory):
-            raise
-        except Exception:
-            # Ray may have killed it for its memory, or CUDA may be left broken. The next step gets a new one.
-            slot.dismiss(step.actor)
-            raise
-
-    async def _run(self, remote: Any, step: Step, job: Job) -> Outcome:
-        digests = (blob.digest for blobs in job.inputs.values() for blob in blobs)
-        held = {digest: self.references[digest][0] for digest in digests if digest in self.references}
-        report = partial(_report, ray.get_runtime_context().current_actor, step.id)
-        self.running[step.id] = 0.0
-        try:
-            stream = remote.remote(job, held, report)
-            while not isinstance(item := await (await anext(stream)), Manifest):
-                arrays = await anext(stream)
-                if item.size <= self.references.maxsize:
-                    self.references[item.digest] = arrays, item.size
-            return Outcome(item, computed=True)
-        except StopAsyncIteration:
-            # The error came in the place of some arrays, which are never opened here.
-            await stream.completed()
-            raise
-        finally:
-            del self.running[step.id]
-
-
-def _report(coordinator: Any, step_id: str, done: float) -> None:
-    coordinator.progress.remote(step_id, done)
-
-
-def _failure(step: Step, error: Exception) -> Failure:
-    cause = error.cause if isinstance(error, ray.exceptions.RayTaskError) else error
-    details = "".join(traceback.format_exception(error))
-    if isinstance(cause, BadInput):
-        return Failure(str(cause), True, details)
-    first_line = str(cause).partition("\n")[0]
-    return Failure(f"{step.title} failed: {type(cause).__name__}: {first_line}", False, details)
+    async def _tend(self) -> None:
+        while True:
+            await asyncio.sleep(TEND_SECONDS)
+            with suppress(ray.exceptions.RayError):  # the head may be busy
+                self.dispatcher.tend(await asyncio.to_thread(dead_nodes))

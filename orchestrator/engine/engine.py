@@ -1,16 +1,18 @@
 """The driver's side of the coordinator."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import replace
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator.engine.capacity import fit
-from orchestrator.engine.coordinator import Coordinator
+from orchestrator.engine.cluster import cluster_address
+from orchestrator.engine.coordinator import SAVE_SECONDS, Coordinator, News
 from orchestrator.engine.signals import uninterrupted
+from orchestrator.engine.workers import this_node
 from orchestrator.experiment.settings import Resources
-from orchestrator.graph.outcome import Outcome
 from orchestrator.graph.step import Step
 from orchestrator.store.store import Store
 
@@ -19,25 +21,35 @@ class Engine:
     """Needs a Ray session."""
 
     def __init__(self, store: Store, keep: Collection[str], resources: Resources, threads: int) -> None:
+        # A Ray that this run has started for itself never grows.
+        resources = resources if cluster_address() else replace(resources, autoscaling=False)
         self.capacity = fit(resources, threads, [node["Resources"] for node in ray.nodes() if node["Alive"]])
         budget = ray.cluster_resources()["object_store_memory"] / 2
         if resources.object_store_gib:
             budget = resources.object_store_gib * 2**30
         # Beside the driver, so that losing a worker's node does not lose the run.
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        here = NodeAffinitySchedulingStrategy(this_node(), soft=False)
         self.coordinator = Coordinator.options(scheduling_strategy=here, max_concurrency=10_000).remote(  # type: ignore[attr-defined]
-            store, keep, self.capacity, int(budget), resources.checkpoint_seconds
+            store, keep, resources, self.capacity, int(budget)
         )
+        self.last: News = ray.get(self.coordinator.news.remote())
 
     def submit(self, targets: list[Step]) -> None:
         ray.get(self.coordinator.submit.remote(targets))
 
-    def news(self) -> tuple[dict[str, Outcome], dict[str, float]]:
-        return ray.get(self.coordinator.news.remote())
+    def news(self, pending: Callable[[], list[Step]]) -> News:
+        """A coordinator that has been started again is given the `pending` steps."""
+        before, self.last = self.last, ray.get(self.coordinator.news.remote())
+        if self.last.life != before.life:
+            for group in before.teams:
+                ray.util.remove_placement_group(group)
+            self.submit(pending())
+            self.last.notices.append("The coordinator died, and has been started again.")
+        return self.last
 
     def close(self) -> None:
-        """End the actors, and give the devices back."""
+        """Save checkpoints, end the actors, and give the devices back."""
         with uninterrupted():
             with suppress(ray.exceptions.RayError):
-                ray.get(self.coordinator.close.remote(), timeout=10)
+                ray.get(self.coordinator.close.remote(), timeout=SAVE_SECONDS + 10)
             ray.kill(self.coordinator)

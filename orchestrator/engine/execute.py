@@ -1,11 +1,13 @@
 """Runs one step in this process. Knows nothing of Ray."""
 
+import math
 import pkgutil
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -24,6 +26,37 @@ T = TypeVar("T")
 PROGRESS_SECONDS = 1.0
 
 
+class Share(NamedTuple):
+    """One of the equal parts into which a step's scenes are cut."""
+
+    number: int = 0
+    parts: int = 1
+
+    def of(self, scenes: int) -> range:
+        return range(scenes * self.number // self.parts, scenes * (self.number + 1) // self.parts)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What was made of one share."""
+
+    outputs: dict[str, list[Blob]]
+    values: list[Any]
+    seconds: float
+
+
+class Report(NamedTuple):
+    done: float
+    saved: bool | None = None
+    """Whether a checkpoint was just written, or None if the step has none to write."""
+    group: Any = None
+    """The reservation that Ray Train has made."""
+
+
+class _ShareDone(BaseException):
+    """Ends a step's function once its share of the scenes is made."""
+
+
 @dataclass(frozen=True)
 class Job:
     """A step whose inputs are known."""
@@ -37,6 +70,12 @@ class Job:
     cost: float = 1.0
     stretch: Stretch | None = None
     earlier_seconds: float = 0.0
+    share: Share | None = None
+    """With one, the job ends in a `Piece`."""
+    pieces: Sequence[Piece] = ()
+    """With those of every share, the job only finishes the step."""
+    leads: bool = True
+    """Of the workers of one training, only the first writes."""
 
     @classmethod
     def of(cls, step: Step, key: Key, inputs: Mapping[str, Manifest], store: Store, checkpoint_seconds: float) -> "Job":
@@ -45,14 +84,23 @@ class Job:
         earlier = inputs[STATE].whole_seconds if stretch and STATE in inputs else 0.0
         return cls(key, step.modules, step.settings, blobs, store, checkpoint_seconds, step.cost, stretch, earlier)
 
+    def likely_reads(self) -> Iterator[Blob]:
+        """Leave out the other shares' scenes."""
+        for blobs in () if self.pieces else self.inputs.values():
+            share = self.share if self.share and len(blobs) >= self.share.parts else Share()
+            yield from (blobs[index] for index in share.of(len(blobs)))
+
 
 class Handle(Sequence[Arrays]):
     """The `Artifact` that steps are given."""
 
     def __init__(self, blobs: list[Blob], fetch: Callable[[Blob], Arrays]) -> None:
         self.blobs, self.fetch = blobs, fetch
-        self.digest = content_digest(blobs)
         self.names = [blob.name for blob in blobs]
+
+    @cached_property
+    def digest(self) -> str:
+        return content_digest(self.blobs)
 
     def __len__(self) -> int:
         return len(self.blobs)
@@ -67,29 +115,38 @@ class StepContext:
 
     job: Job
     device: str = "cpu"
-    report: Callable[[float], Any] = lambda done: None
+    report: Callable[[Report], Any] = lambda report: None
     models: dict[str, tuple[Hashable, Any]] = field(default_factory=dict)
     """The actor's own, which outlive the step."""
     team: Any = None
+    is_stopping: Callable[[], bool] = lambda: False
     summary: dict[str, Any] = field(default_factory=dict)
-    reported_at: float = field(default_factory=time.monotonic)
+    reported_at: float = -math.inf
     saved_at: float = field(default_factory=time.monotonic)
     started_at: float = field(default_factory=time.monotonic)
 
     def progress(self, done: float, state: Callable[[], Arrays] | None = None) -> None:
+        if not self.job.leads:
+            return
         now = time.monotonic()
-        if now - self.reported_at >= PROGRESS_SECONDS:
-            self.report(done)
-            self.reported_at = now
-        if state and now - self.saved_at >= self.job.checkpoint_seconds:
+        if state and (now - self.saved_at >= self.job.checkpoint_seconds or self.is_stopping()):
             self.job.store.put_checkpoint(self.job.key, {**state(), "seconds": np.array(now - self.started_at)})
-            self.saved_at = time.monotonic()
+            # The next step is work that this checkpoint lacks, so it is reported at once.
+            self.saved_at, self.reported_at = time.monotonic(), -math.inf
+            self.report(Report(done, saved=True))
+        elif now - self.reported_at >= PROGRESS_SECONDS:
+            self.report(Report(done, saved=False if state else None))
+            self.reported_at = now
 
     def each(self, scenes: int, work: Callable[[int], Making[T]]) -> Making[list[T]]:
-        values = []
-        for index in range(scenes):
+        if self.job.pieces:
+            return [value for piece in self.job.pieces for value in piece.values]
+        own, values = (self.job.share or Share()).of(scenes), []
+        for index in own:
             values.append((yield from work(index)))
-            self.progress((index + 1) / scenes)
+            self.progress(len(values) / len(own))
+        if self.job.share:
+            raise _ShareDone(values)
         return values
 
     def checkpoint(self) -> Arrays | None:
@@ -120,8 +177,8 @@ class StepContext:
         return self.models[role][1]
 
 
-def execute(context: StepContext, fetch: Callable[[Blob], Arrays]) -> Iterator[tuple[Blob, Arrays] | Manifest]:
-    """Yield each shard once it is stored, and last the manifest."""
+def execute(context: StepContext, fetch: Callable[[Blob], Arrays]) -> Iterator[tuple[Blob, Arrays] | Manifest | Piece]:
+    """Yield each shard once it is stored, and last the manifest, or the piece of a job that has a share."""
     job = context.job
     if causes := differences(job.key, replace(job.key, code=fingerprint(job.modules))):
         raise BadInput(
@@ -130,16 +187,34 @@ def execute(context: StepContext, fetch: Callable[[Blob], Arrays]) -> Iterator[t
         )
     function = pkgutil.resolve_name(job.key.work["function"])
     inputs = {name: Handle(blobs, fetch) for name, blobs in job.inputs.items()}
-    outputs: dict[str, list[Blob]] = {}
+    outputs, piece = _joined(job.pieces), None
     with unchanged(job.key.work["sources"]):
-        for shard in function(context, **job.settings, **inputs):
-            blob = job.store.put_blob(shard.name, shard.arrays)
-            outputs.setdefault(shard.output, []).append(blob)
-            yield blob, shard.arrays
-    job, seconds = context.job, time.monotonic() - context.started_at
+        try:
+            for shard in function(context, **job.settings, **inputs):
+                if job.leads:
+                    blob = job.store.put_blob(shard.name, shard.arrays)
+                    outputs.setdefault(shard.output, []).append(blob)
+                    yield blob, shard.arrays
+        except _ShareDone as done:
+            piece = Piece(outputs, done.args[0], time.monotonic() - context.started_at)
+    if job.leads:
+        yield piece or _finish(context, outputs)
+
+
+def _joined(pieces: Sequence[Piece]) -> dict[str, list[Blob]]:
+    outputs: dict[str, list[Blob]] = {}
+    for piece in pieces:
+        for name, blobs in piece.outputs.items():
+            outputs.setdefault(name, []).extend(blobs)
+    return outputs
+
+
+def _finish(context: StepContext, outputs: dict[str, list[Blob]]) -> Manifest:
+    job = context.job
+    seconds = time.monotonic() - context.started_at + sum(piece.seconds for piece in job.pieces)
     manifest = Manifest(job.key, outputs, context.summary, seconds, context.device, time.time(), job.cost)
     if job.stretch:
         # First, because an entry with no manifest is only a miss, and a manifest with no entry is never found.
         job.store.put_link(job.key, job.stretch)
         manifest = replace(manifest, series=job.stretch.series, earlier_seconds=job.earlier_seconds)
-    yield job.store.put_manifest(manifest)
+    return job.store.put_manifest(manifest)

@@ -1,119 +1,150 @@
-"""Slots, which the coordinator lends to one step at a time."""
+"""A slot: a place in the cluster where one step runs at a time, and the actors that have been started there."""
 
 import asyncio
+import random
+import uuid
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import suppress
 from typing import Any
 
 import ray
-from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+from ray.util.placement_group import PlacementGroup
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
-from orchestrator.engine.capacity import Capacity
-from orchestrator.engine.workers import ACTORS, TaskActor
+from components.errors import Disbanded
+from orchestrator.engine.capacity import ACTOR_KINDS, Shape
+from orchestrator.engine.execute import Job, Piece, Report
+from orchestrator.engine.team import TeamActor
+from orchestrator.engine.workers import ACTORS, Line, TaskActor
+from orchestrator.graph.manifest import Blob, Manifest
 
-# One actor of each kind fits on a GPU.
-GPU_SHARE = 0.33
+
+class Died(Exception):
+    """A step's process has gone, and said nothing."""
+
+    def __init__(self, node: str, is_suspect: bool) -> None:
+        self.node = node
+        self.is_suspect = is_suspect
+        """Whether the step may be the cause, which it is not of a death while the actor lay idle."""
 
 
 class Slot:
-    """A GPU, or some CPUs, reserved in the cluster, and the actors that have been started there."""
+    """Reserves GPUs and CPUs, or for a task nothing. Actors of the three kinds share its GPU."""
 
-    def __init__(self, capacity: Capacity) -> None:
-        self.capacity = capacity
-        self.group = ray.util.placement_group([{"CPU": capacity.threads} | ({"GPU": 1} if capacity.on_gpu else {})])
+    def __init__(self, shape: Shape, owner: str) -> None:
+        self.shape, self.owner = shape, owner
+        self.group: PlacementGroup | None = None
+        self.node = ""
         self.actors: dict[str, Any] = {}
+        self.is_closed = False
+        self.has_lent_its_room = False
+        """Ray Train makes a reservation of its own. Until it has, nothing else of this run may take the room."""
 
-    def actor(self, kind: str) -> Any:
-        if kind not in self.actors:
-            self.actors[kind] = (
-                ACTORS[kind]
-                .options(
-                    num_cpus=0,
-                    num_gpus=GPU_SHARE if self.capacity.on_gpu else 0,
-                    scheduling_strategy=PlacementGroupSchedulingStrategy(self.group, 0),
-                )
-                .remote(self.capacity.threads)
-            )
-        return self.actors[kind]
+    async def reserve(self) -> None:
+        """Return once the cluster has granted it, or with the slot closed."""
+        if self.shape.lane == "task":
+            return
+        bundle = {"CPU": float(self.shape.cpus)} | ({"GPU": self.shape.gpus} if self.shape.gpus else {})
+        self.group = ray.util.placement_group([bundle] * self.shape.workers, name=f"{self.owner}-{uuid.uuid4().hex}")
+        try:
+            await self.group.ready()
+            self.node = ray.util.placement_group_table(self.group)["bundles_to_node_id"][0]
+        except ray.exceptions.RayError:
+            self.close()
 
-    def dismiss(self, kind: str) -> None:
-        ray.kill(self.actors.pop(kind))
+    async def run(
+        self, kind: str, job: Job, held: dict[str, Any], line: Line
+    ) -> AsyncIterator[tuple[Blob, Any] | Manifest | Piece]:
+        """Yield each blob with a reference to its arrays, and last the result. Raise the step's error, or `Died`."""
+        is_suspect = kind not in self.actors
+        try:
+            stream = self._actor(kind).run.remote(job, held, line)
+            self.node, is_suspect = await _next(stream), True
+            while isinstance(item := await _next(stream), Blob):
+                yield item, await _next(stream, opened=False)
+        except ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, Disbanded):
+                raise Died(self.node, is_suspect=True) from error
+            raise
+        except ray.exceptions.RayError as error:
+            never_started = isinstance(error, ray.exceptions.RayActorError) and error.actor_init_failed
+            if never_started or (is_suspect and isinstance(error, ray.exceptions.OutOfMemoryError)):
+                raise
+            raise Died(self.node, is_suspect) from error
+        finally:
+            if self.shape.workers > 1:
+                self.close()
+        yield item
+
+    def heard(self, report: Report) -> None:
+        if report.group and self.has_lent_its_room:
+            # Ray Train would leave its reservation behind if it were killed on a cluster with no dashboard.
+            self.group, self.has_lent_its_room = report.group, False
 
     async def free_memory(self) -> None:
         # An actor that has died holds none.
         await asyncio.gather(*(actor.release.remote() for actor in self.actors.values()), return_exceptions=True)
 
-
-class TaskSlot:
-    """A process anywhere in the cluster, which reserves nothing."""
-
-    def __init__(self) -> None:
-        self.process: Any = None
-
-    def actor(self, kind: str) -> Any:
-        self.process = self.process or TaskActor.remote()  # type: ignore[attr-defined]
-        return self.process
-
-    def dismiss(self, kind: str) -> None:
-        ray.kill(self.process)
-        self.process = None
-
-    async def free_memory(self) -> None:
-        """It holds none on a device."""
-
-
-class Slots:
-    def __init__(self, capacity: Capacity) -> None:
-        self.capacity = capacity
-        self.reserving: list[asyncio.Task] = []
-        self.all: list[Slot] = []
-        self.idle: list[Slot] = []
-        self.waiting: dict[int, asyncio.Future[Slot]] = {}
-        # Last in, first out, so that a process is started only when the others are busy.
-        self.for_tasks: asyncio.LifoQueue[TaskSlot] = asyncio.LifoQueue()
-        for _ in range(capacity.tasks):
-            self.for_tasks.put_nowait(TaskSlot())
-
-    def borrow(self, kind: str, rank: int) -> AbstractAsyncContextManager[Slot | TaskSlot]:
-        return self._borrow_process() if kind == "task" else self._borrow_device(kind, rank)
-
-    @asynccontextmanager
-    async def _borrow_process(self) -> AsyncIterator[TaskSlot]:
-        slot = await self.for_tasks.get()
-        try:
-            yield slot
-        finally:
-            self.for_tasks.put_nowait(slot)
-
-    @asynccontextmanager
-    async def _borrow_device(self, kind: str, rank: int) -> AsyncIterator[Slot]:
-        """Wait for a slot. The lowest rank goes first, and a slot that already has this kind of actor is preferred."""
-        if self.idle:
-            slot = max(self.idle, key=lambda slot: kind in slot.actors)
-            self.idle.remove(slot)
-        else:
-            if len(self.reserving) < self.capacity.slots:
-                self.reserving.append(asyncio.create_task(self._reserve()))
-            self.waiting[rank] = asyncio.get_running_loop().create_future()
-            slot = await self.waiting[rank]
-        try:
-            yield slot
-        finally:
-            self._hand_on(slot)
-
-    async def _reserve(self) -> None:
-        # No step is tied to a slot before the cluster grants it, so a busy cluster slows a run but cannot lock it.
-        slot = Slot(self.capacity)
-        self.all.append(slot)
-        await slot.group.ready()
-        self._hand_on(slot)
-
-    def _hand_on(self, slot: Slot) -> None:
-        if self.waiting:
-            self.waiting.pop(min(self.waiting)).set_result(slot)
-        else:
-            self.idle.append(slot)
-
     def close(self) -> None:
-        for slot in self.all:
-            ray.util.remove_placement_group(slot.group)
+        self.is_closed, self.has_lent_its_room = True, False
+        while self.actors:
+            ray.kill(self.actors.popitem()[1])
+        self._give_back()
+
+    def _give_back(self) -> None:
+        if self.group:
+            ray.util.remove_placement_group(self.group)
+            self.group = None
+
+    def _actor(self, kind: str) -> Any:
+        if self.is_closed:
+            raise Died(self.node, is_suspect=False)
+        if kind not in self.actors:
+            self.actors[kind] = self._start(kind)
+        return self.actors[kind]
+
+    def _start(self, kind: str) -> Any:
+        shape = self.shape
+        if shape.lane == "task":
+            self.node = _working_node()
+            return TaskActor.options(scheduling_strategy=_on(self.node)).remote()  # type: ignore[attr-defined]
+        if shape.workers > 1:
+            self._give_back()
+            self.has_lent_its_room = True
+            return TeamActor.options(scheduling_strategy=_on(self.node)).remote(shape)  # type: ignore[attr-defined]
+        assert self.group
+        share = int(1000 * shape.gpus / len(ACTOR_KINDS)) / 1000
+        within = PlacementGroupSchedulingStrategy(self.group, 0)
+        return ACTORS[kind].options(num_cpus=0, num_gpus=share, scheduling_strategy=within).remote(shape)
+
+
+async def _next(stream: Any, opened: bool = True) -> Any:
+    try:
+        reference = await anext(stream)
+    except StopAsyncIteration:
+        # The error came in the place of some arrays, which are never opened here.
+        await stream.completed()
+        raise
+    return await reference if opened else reference
+
+
+def _on(node: str) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(node, soft=True)
+
+
+def _working_node() -> str:
+    """Draw a node by its CPUs, which spares a head that offers none."""
+    nodes = [node for node in ray.nodes() if node["Alive"]]
+    return random.choices(nodes, [node["Resources"].get("CPU", 1e-6) for node in nodes])[0]["NodeID"]
+
+
+def dead_nodes() -> set[str]:
+    return {node["NodeID"] for node in ray.nodes() if not node["Alive"]}
+
+
+def remove_reservations(owner: str) -> None:
+    """Ray keeps a dead coordinator's until its job ends."""
+    for about in ray.util.placement_group_table().values():
+        if about["name"].startswith(owner) and about["state"] != "REMOVED":
+            with suppress(ValueError):
+                ray.util.remove_placement_group(ray.util.get_placement_group(about["name"]))

@@ -2,16 +2,20 @@
 
 import gc
 import os
-from collections.abc import Callable, Hashable, Iterator
+import threading
+import time
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import ray
 from cachetools import LRUCache, cached
 
-from orchestrator.engine.execute import Job, StepContext, execute
+from orchestrator.engine.capacity import Shape
+from orchestrator.engine.execute import Job, Report, StepContext, execute
 from orchestrator.graph.context import Arrays
-from orchestrator.graph.manifest import Blob, Manifest
+from orchestrator.graph.manifest import Blob
 
 CACHE_BYTES = 256 * 2**20
 
@@ -20,26 +24,45 @@ class OutOfDeviceMemory(MemoryError):
     """Stands for torch's error, so that the coordinator need not import torch."""
 
 
-def _stream(context: StepContext, references: dict[str, ray.ObjectRef]) -> Iterator[Blob | Arrays | Manifest]:
-    """Yield each blob and then its arrays, and last the manifest.
+@dataclass(frozen=True)
+class Line:
+    """Between a running step and the coordinator."""
+
+    coordinator: Any
+    ticket: int
+    stopping: ray.ObjectRef
+    """Ready once the run is told to stop."""
+
+    def report(self, report: Report) -> None:
+        self.coordinator.heard.remote(self.ticket, report)
+
+    def is_stopping(self) -> bool:
+        return bool(ray.wait([self.stopping], timeout=0)[0])
+
+
+def this_node() -> str:
+    return ray.get_runtime_context().get_node_id()
+
+
+def _stream(context: StepContext, references: dict[str, ray.ObjectRef]) -> Iterator:
+    """Yield this node, then each blob and after it its arrays, and last the result.
 
     What is yielded belongs to the caller, so the arrays stay in the object store after this worker has gone.
     """
 
-    @cached(LRUCache(CACHE_BYTES, getsizeof=_size))
+    @cached(LRUCache(CACHE_BYTES, getsizeof=_size), lock=threading.Lock())
     def fetch(blob: Blob) -> Arrays:
         if blob.digest in references:
-            with suppress(ray.exceptions.ObjectLostError):
+            with suppress(ray.exceptions.RayError):  # its node has gone
                 return ray.get(references[blob.digest])
         return context.job.store.read_blob(blob)
 
+    yield this_node()
+    key = context.job.key
     context.job.store.check_shared()
+    print(f"{time.time():.3f} began {key.name} {key.digest}", flush=True)
     for item in execute(context, fetch):
-        if isinstance(item, Manifest):
-            yield item
-        else:
-            yield item[0]
-            yield item[1]
+        yield from item if isinstance(item, tuple) else [item]
 
 
 def _size(arrays: Arrays) -> int:
@@ -50,28 +73,32 @@ def _size(arrays: Arrays) -> int:
 class TaskActor:
     """Runs the steps that need no device. Ray ends an idle task's process, and a new one costs more than they do."""
 
-    def run(self, job: Job, references: dict[str, ray.ObjectRef], report: Callable[[float], Any]) -> Iterator:
-        yield from _stream(StepContext(job, report=report), references)
+    def run(self, job: Job, references: dict[str, ray.ObjectRef], line: Line) -> Iterator:
+        yield from _stream(StepContext(job, report=line.report), references)
 
 
 class Worker:
     """Keeps its models on its device from one step to the next."""
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, shape: Shape, rank: int = 0) -> None:
         # numba fixes the size of its thread pool when it is imported.
-        os.environ["NUMBA_NUM_THREADS"] = str(threads)
+        os.environ["NUMBA_NUM_THREADS"] = str(shape.threads)
         import torch
+
+        from components.training.team import Team
 
         # A cluster may declare a GPU that this build of torch cannot use.
         self.device = "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
+        self.team = Team(rank, shape.workers, shape.loaders)
         self.models: dict[str, tuple[Hashable, Any]] = {}
 
-    def run(self, job: Job, references: dict[str, ray.ObjectRef], report: Callable[[float], Any]) -> Iterator:
+    def run(self, job: Job, references: dict[str, ray.ObjectRef], line: Line) -> Iterator:
         import torch
 
         torch.set_num_threads(job.key.work["settings"]["threads"])
+        context = StepContext(job, self.device, line.report, self.models, self.team, line.is_stopping)
         try:
-            yield from _stream(StepContext(job, self.device, report, self.models), references)
+            yield from _stream(context, references)
         except torch.OutOfMemoryError as error:
             raise OutOfDeviceMemory(str(error)) from None
         finally:

@@ -9,7 +9,7 @@ import orchestrator.recipes.baselines.settings  # noqa: F401  (importing a part 
 from components.backbones.settings import Network
 from components.data.settings import Classes, Dataset, ProceduralSettings, SupportSettings
 from components.fewshot.settings import Finetune, Labels
-from components.settings import BadSetting, Count, Positive, Range, Whole
+from components.settings import BadSetting, Count, NonNegative, Positive, Range, Whole
 from components.training.settings import Pretrain, Scoring
 from components.vlm.settings import VLM, BuiltInSettings, Text
 from components.zeroshot.settings import AdaptiveSettings, Bank, Calibration, GeneratorSettings, Heads
@@ -54,13 +54,64 @@ class Search:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Needs:
+    """What one step takes, beside its `threads`."""
+
+    gpus: Annotated[float, Range(at_least=0, at_most=1)] = 1.0
+    """Where the run uses GPUs: a whole one, a fraction for steps that fit on one together, or 0 for the CPU."""
+    loaders: Whole = 0
+    """Further CPUs, which make a training's crops ahead of their turn."""
+
+    def __post_init__(self) -> None:
+        _check_gpus(self.gpus)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingNeeds:
+    """What one link of a long training takes."""
+
+    gpus: NonNegative | None = None
+    """As for `segmentor`, which is the default. Several share each batch under Ray Train, and must divide `groups`."""
+    loaders: Whole | None = None
+    """For each worker. By default as for `segmentor`."""
+    workers: Count = 1
+    """Processes that share each batch, with or without GPUs. Several `gpus` imply as many."""
+
+    def __post_init__(self) -> None:
+        _check_gpus(gpus := self.gpus or 0)
+        if self.workers > 1 and gpus not in (0, self.workers):
+            raise BadSetting("gpus", f"{self.workers} workers take one GPU each, not {gpus:g} in all")
+
+
+def _check_gpus(gpus: float) -> None:
+    if 0 < gpus < 0.01 or (gpus > 1 and gpus % 1):
+        raise BadSetting("gpus", f"must be a whole number, or a fraction from 0.01 to 1, got {gpus:g}")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Resources:
     """What a run takes from the cluster. None of it is in a key."""
 
     gpus: Whole | None = None
-    """GPUs to use, each running one step at a time. By default all. With 0, steps run on the CPU."""
+    """Most GPUs to use at once. By default all that the cluster has or can add. With 0, steps run on the CPU."""
     workers: Count | None = None
-    """Steps that run at once when no GPU is used. By default as many as the CPUs allow, up to 8."""
+    """Most steps at once on the CPU. By default as many as the CPUs allow, up to 8 for each node."""
+    autoscaling: bool = False
+    """Wait for the cluster to add what it lacks, as when it starts with no GPU node. Otherwise that is refused."""
+    vlm: Needs = Needs()
+    """For the steps of the VLM actor."""
+    generator: Needs = Needs()
+    """For `generator` and `heads`."""
+    segmentor: Needs = Needs()
+    """For the steps of the segmentor actor."""
+    pretrain: TrainingNeeds = TrainingNeeds()
+    finetune: TrainingNeeds = TrainingNeeds()
+    scenes_per_part: Count = 16
+    """Fewest scenes that a further device is brought in for, when a step goes through them one by one."""
+    idle_seconds: Positive = 60.0
+    """How long a device that has no step is kept, before the cluster gets it back."""
+    lease_seconds: Positive = 30.0
+    """How long other jobs wait for a step that this one was making when it died."""
     object_store_gib: Positive | None = None
     """Most arrays to keep in Ray's object store. By default half of its size. The rest is read from the store."""
     checkpoint_seconds: Positive = 300.0

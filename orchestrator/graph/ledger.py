@@ -24,7 +24,8 @@ class Ledger:
 
     def end(self, outcomes: Mapping[str, Outcome]) -> list[tuple[Step, Outcome]]:
         """Note how steps ended, and return those that are news."""
-        new = {step_id: outcome for step_id, outcome in outcomes.items() if step_id not in self.outcomes}
+        # A result that was found, and then proved damaged, ends a second time.
+        new = {step_id: end for step_id, end in outcomes.items() if step_id not in self.outcomes or end.computed}
         for outcome in new.values():
             if outcome.manifest:
                 # Thousands of results then hold one copy of the fingerprints that they share.
@@ -32,6 +33,11 @@ class Ledger:
                 object.__setattr__(key, "code", self.codes.setdefault(key.code_digest, key.code))
         self.outcomes |= new
         return [(self.steps[step_id], outcome) for step_id, outcome in new.items()]
+
+    def contradicts(self, outcomes: Mapping[str, Outcome]) -> bool:
+        """Return whether a result that it knows has been made again, with other numbers."""
+        pairs = ((self.outcomes.get(step_id, end).manifest, end.manifest) for step_id, end in outcomes.items())
+        return any(known and new and known.contents != new.contents for known, new in pairs)
 
     def pending(self) -> list[Step]:
         return [step for step_id, step in self.steps.items() if step_id not in self.outcomes]

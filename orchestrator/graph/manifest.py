@@ -1,6 +1,7 @@
 """The record of a finished step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from orchestrator.graph.key import Key
@@ -38,6 +39,17 @@ class Manifest:
     @property
     def blobs(self) -> list[Blob]:
         return [blob for output in self.outputs.values() for blob in output]
+
+    @cached_property
+    def contents(self) -> dict[str, str]:
+        """The content digest of each output."""
+        return {name: content_digest(blobs) for name, blobs in self.outputs.items()}
+
+    def brief(self) -> "Manifest":
+        """Return a copy that has `contents` and lists no blob, so that its size does not depend on the scenes."""
+        brief = replace(self, outputs={})
+        vars(brief)["contents"] = self.contents
+        return brief
 
 
 def content_digest(blobs: list[Blob]) -> str:

@@ -1,6 +1,6 @@
 """How a step ended."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.graph.manifest import Manifest
 
@@ -8,8 +8,8 @@ from orchestrator.graph.manifest import Manifest
 @dataclass(frozen=True)
 class Failure:
     message: str
-    bad_input: bool
-    """Whether the user's settings or files are the cause, which ends the whole run."""
+    fatal: type[Exception] | None
+    """What ends the whole run, if the cause is the user's settings or files, or a full disk."""
     details: str
 
 
@@ -21,3 +21,6 @@ class Outcome:
     failure: Failure | None = None
     computed: bool = False
     """Whether this run made the result for this step, and did not find it or share it with another."""
+
+    def brief(self) -> "Outcome":
+        return replace(self, manifest=self.manifest.brief()) if self.manifest else self

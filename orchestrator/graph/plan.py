@@ -6,7 +6,7 @@ from typing import Protocol
 
 from components.errors import BadInput
 from orchestrator.graph.key import Key, differences
-from orchestrator.graph.manifest import Manifest, content_digest
+from orchestrator.graph.manifest import Manifest
 from orchestrator.graph.step import Step, walk
 
 COSTLY_SECONDS = 3600
@@ -25,11 +25,12 @@ class Entry:
     key: Key | None
     """None while it waits for an input."""
     manifest: Manifest | None
+    """A brief one."""
 
 
 def key_of(step: Step, inputs: Mapping[str, Manifest]) -> Key:
     """Return a step's key, given the manifest behind each of its inputs."""
-    digests = {name: content_digest(inputs[name].outputs[output.name]) for name, output in step.inputs.items()}
+    digests = {name: inputs[name].contents[output.name] for name, output in step.inputs.items()}
     return Key(step.recipe | {"inputs": digests}, step.code)
 
 
@@ -47,7 +48,8 @@ def plan(targets: Iterable[Step], store: Manifests, keep: Collection[str] = ()) 
     for step in walk(targets):
         inputs = {name: found for name, output in step.inputs.items() if (found := entries[output.step.id].manifest)}
         key = key_of(step, inputs) if len(inputs) == len(step.inputs) else None
-        entries[step.id] = Entry(step, key, find(store, key, keep) if key else None)
+        manifest = find(store, key, keep) if key else None
+        entries[step.id] = Entry(step, key, manifest.brief() if manifest else None)
     return entries
 
 

@@ -41,7 +41,7 @@ class Step:
     cost: float = 1.0
     """Its rough work, in training crops, for telling the time left. Not in the key."""
     scenes: int = 0
-    """The count that it gives to `Context.each`, if that work may be spread. Not in the key."""
+    """About how many it gives to `Context.each`, if that work may be spread. Not in the key."""
     link: Link | None = None
     """Lets it go on from a stored link of the same training. Not in the key."""
     code: Mapping[str, str] = field(init=False)

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 from rich.console import Console, Group
@@ -33,7 +33,7 @@ class Progress:
         self.pending: dict[str, Step] = {}
         self.running: Mapping[str, float] = {}
         self.cost_done = 0.0
-        self.expects_cuda = False
+        self.on_gpu: Callable[[Step], bool] = lambda step: False
         self.trials_done = 0
         self.best: float | None = None
         self.failures: set[Failure] = set()
@@ -52,15 +52,20 @@ class Progress:
         self._refresh()
 
     def started(self, capacity: Capacity) -> None:
-        self.expects_cuda = capacity.on_gpu
-        self._say(f"Ray is up. Steps run on {counted(capacity.slots, 'GPU' if capacity.on_gpu else 'CPU worker')}.")
+        noun = "GPU" if capacity.on_gpu else "CPU worker"
+        devices = counted(capacity.devices, noun) if capacity.devices else f"the {noun}s that it adds"
+        self.say(f"Ray is up. Steps run on {devices}.")
+        self.on_gpu = lambda step: capacity.shape_of(step).gpus > 0
+
+    def start_over(self) -> None:
+        self.pending, self.trials_done, self.best = {}, 0, None
 
     def trial_ended(self, scores: dict[str, Any] | None) -> None:
         self.trials_done += 1
         if scores and scores[self.metric] is not None:
             self.best = max(scores[self.metric], self.best or 0.0)
         if not self.console.is_terminal and time.monotonic() - self.spoke > QUIET_SECONDS:
-            self._say(self._status())
+            self.say(self._status())
 
     def update(self, ended: Iterable[tuple[Step, Outcome]], running: Mapping[str, float]) -> None:
         self.running = running
@@ -68,14 +73,14 @@ class Progress:
             self.pending.pop(step.id, None)
             if outcome.computed and outcome.manifest:
                 self.cost_done += step.cost
-                if self.expects_cuda and step.actor != "task" and outcome.manifest.device == "cpu":
-                    self.expects_cuda = False
-                    self._say("The cluster declares a GPU, but torch cannot use it, so steps run on the CPU.")
+                if self.on_gpu(step) and outcome.manifest.device == "cpu":
+                    self.on_gpu = lambda step: False
+                    self.say("The cluster declares a GPU, but torch cannot use it, so steps run on the CPU.")
                 if not self.console.is_terminal and outcome.manifest.seconds >= 1:
-                    self._say(f"{step.title} took {duration(outcome.manifest.seconds)}. {self._status()}")
+                    self.say(f"{step.title} took {duration(outcome.manifest.seconds)}. {self._status()}")
             elif outcome.failure and outcome.failure not in self.failures:
                 self.failures.add(outcome.failure)
-                self._say(outcome.failure.message)
+                self.say(outcome.failure.message)
                 print(outcome.failure.details, file=sys.stderr)  # which is the log
         if not self._work_done():
             self.working_since = time.monotonic()
@@ -92,7 +97,7 @@ class Progress:
             )
         elif time.monotonic() - self.spoke > QUIET_SECONDS:
             doing = ", ".join(f"{title} {done:.0%}" for title, done in running) or "waiting for the cluster"
-            self._say(f"{doing}. {self._status()}")
+            self.say(f"{doing}. {self._status()}")
 
     def _work_done(self) -> float:
         return self.cost_done + sum(
@@ -115,7 +120,7 @@ class Progress:
             parts[-1] += " of this round" if self.is_open_ended else ""
         return ", ".join(parts) + "."
 
-    def _say(self, line: str) -> None:
+    def say(self, line: str) -> None:
         self.spoke = time.monotonic()
         minutes, seconds = divmod(round(self.spoke - self.began), 60)
         self.console.print(f"[{minutes:02}:{seconds:02}] {line}")

@@ -78,7 +78,8 @@ def _paper(strand: Strand, ledger: Ledger, store: Store) -> dict[str, Any] | Non
     trial = winner.trial
 
     def matrices(attempt: Attempt) -> np.ndarray | None:
-        manifest = ledger.manifest(attempt.trial.pipeline.score)
+        brief = ledger.manifest(attempt.trial.pipeline.score)
+        manifest = store.manifest(brief.key) if brief else None
         blobs = manifest.outputs.get("confusion") if manifest else None
         return store.read_blob(blobs[0])["matrices"] if blobs else None
 

@@ -1,6 +1,7 @@
 """Checks that spare a run which cannot end well."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from components.settings import BadSetting
 from components.training.metrics import scores
 from components.vlm.hub import model_folder
 from components.vlm.ties import check_clip
-from orchestrator.engine.capacity import fit
+from orchestrator.engine.capacity import check_groups, fit
 from orchestrator.engine.cluster import cluster_address, local_node
 from orchestrator.graph.ledger import Ledger
 from orchestrator.graph.step import Step
@@ -30,8 +31,9 @@ def check_step_names(study: Study, keep: Collection[str], redo: Collection[str] 
 
 def check_resources(study: Study) -> None:
     """A cluster that is joined can only be asked once it has been."""
+    check_groups(study.experiment.resources, study.steps)
     if not cluster_address():
-        fit(study.experiment.resources, study.threads, [local_node()])
+        fit(replace(study.experiment.resources, autoscaling=False), study.threads, [local_node()])
 
 
 def check_text_encoders(pending: Collection[Step]) -> None:

@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Collection
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from components.errors import BadInput
 from orchestrator.engine.cluster import ray_session
 from orchestrator.engine.signals import uninterrupted
 from orchestrator.experiment.load import located
@@ -25,12 +24,18 @@ from orchestrator.search.course import Course
 from orchestrator.search.study import Study
 from orchestrator.search.trial import Ask
 from orchestrator.store.store import Store
+from orchestrator.store.volume import Damaged
 from orchestrator.tracking.tracker import Tracker
 
 if TYPE_CHECKING:
     from orchestrator.engine.engine import Engine
 
 POLL_SECONDS = 0.1
+MOST_PASSES = 4
+
+
+class Outdated(Exception):
+    """A result that the run had taken in has gone or changed, so it must go through the store again."""
 
 
 class Run:
@@ -43,7 +48,7 @@ class Run:
         self.identity = study.identity(keep)
         self.ledger = Ledger()
         self.engine: Engine | None = None
-        self.ray = ExitStack()
+        self.ray, self.has_ray = ExitStack(), False
         self.polled_at = 0.0
 
     def check(self) -> None:
@@ -72,7 +77,7 @@ class Run:
             state = "failed"
             try:
                 with Progress(console, self.study) as self.progress, self.ray:
-                    self._follow_course()
+                    self._follow_to_the_end()
                 if not any(outcome.failure for outcome in self.ledger.outcomes.values()):
                     state = "finished"
             except KeyboardInterrupt:
@@ -83,6 +88,29 @@ class Run:
                     self.store.remove_partial_files()
                     results = self._record_run(state)
         return results
+
+    def _follow_to_the_end(self) -> None:
+        for _ in range(MOST_PASSES):
+            with suppress(Outdated), ExitStack() as self.devices:
+                self._follow_course()
+                return self._check_what_is_shown()
+            self.engine, self.ledger = None, Ledger()
+            self.course = Course(self.study, self.ledger, self.store, self._look_up, keeps_history=True)
+            self.progress.start_over()
+        raise Damaged(f"results in {self.store} are damaged again and again. See `store verify`")
+
+    def _check_what_is_shown(self) -> None:
+        """No step reads these, so damage to them would otherwise come to light only in the report."""
+        briefs = filter(None, map(self.ledger.manifest, self.course.shown()))
+        stored = {brief.key.digest: (brief, self.store.manifest(brief.key)) for brief in briefs}
+        damaged = [
+            brief for brief, whole in stored.values() if not (whole and all(map(self.store.is_sound, whole.blobs)))
+        ]
+        for brief in damaged:
+            self.progress.say(f"The stored result of {brief.key.name} is damaged, and is made again.")
+            self.store.discard(brief)
+        if damaged:
+            raise Outdated
 
     def _follow_course(self) -> None:
         self._look_up(self.study.opening)
@@ -107,11 +135,13 @@ class Run:
     def _start_engine(self) -> None:
         """Ray starts only when there is something to compute."""
         self.progress.expect(self.ledger.pending())
-        self.ray.enter_context(ray_session())
+        if not self.has_ray:
+            self.ray.enter_context(ray_session())
+            self.has_ray = True
         from orchestrator.engine.engine import Engine
 
         self.engine = Engine(self.store, self.keep, self.study.experiment.resources, self.study.threads)
-        self.ray.callback(self.engine.close)
+        self.devices.callback(self.engine.close)
         self.progress.started(self.engine.capacity)
 
     def _submit(self, targets: list[Step]) -> None:
@@ -132,17 +162,22 @@ class Run:
 
     def _poll(self) -> None:
         assert self.engine
-        outcomes, running = self.engine.news()
+        news = self.engine.news(self.ledger.pending)
         self.polled_at = time.monotonic()
-        ended = self.ledger.end(outcomes)
+        for notice in news.notices:
+            self.progress.say(notice)
+        if news.is_outdated or self.ledger.contradicts(news.ended):
+            self.progress.say("It has other numbers now, so all that was made of it is made again too.")
+            raise Outdated
+        ended = self.ledger.end(news.ended)
         for _, outcome in ended:
-            if outcome.failure and outcome.failure.bad_input:
-                raise BadInput(outcome.failure.message)
+            if outcome.failure and outcome.failure.fatal:
+                raise outcome.failure.fatal(outcome.failure.message)
             if outcome.manifest:
                 self.tracker.training_run(outcome.manifest)
         if any(step.name == "scenes" for step, _ in ended):
             preflight.check_metric(self.study, self.ledger)
-        self.progress.update(ended, running)
+        self.progress.update(ended, news.running)
 
     def _record_trials(self) -> None:
         for attempt in self.course.recorded():

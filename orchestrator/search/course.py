@@ -162,6 +162,13 @@ class Course:
             yield from strand.attempts
             yield from strand.finals if strand.variant.name is not None else ()
 
+    def shown(self) -> Iterator[Step]:
+        """Yield the steps whose arrays the report reads."""
+        for strand in self.strands:
+            compared = [a for a in strand.attempts if a is strand.winner or a.point == strand.variant.start]
+            yield from (step for attempt in compared + strand.finals for step in attempt.trial.requests)
+            yield from strand.finals[0].trial.pipeline.exhibits() if strand.finals else ()
+
     def advance(self) -> list[Ask]:
         """Go on with each variant whose round has ended, and return what is newly needed and not stored."""
         needed = []

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from orchestrator.graph.ledger import Ledger
-from orchestrator.graph.manifest import content_digest
 from orchestrator.graph.plain import digest
 from orchestrator.graph.step import Step, walk
 from orchestrator.search.space import Axis, Point
@@ -69,8 +68,5 @@ def _made(steps: Sequence[Step], ledger: Ledger) -> str | None:
     for step in steps:
         if (manifest := ledger.manifest(step)) is None:
             return None
-        made += [
-            {name: content_digest(blobs) for name, blobs in manifest.outputs.items()},
-            manifest.summary.get("scores"),
-        ]
+        made += [manifest.contents, manifest.summary.get("scores")]
     return digest(made)

@@ -19,7 +19,8 @@ def seed_for(seed: int, name: str) -> int:
 
 def run_task(context: Context, task: Task, previous: Artifact | None = None, end: int | None = None) -> Arrays:
     """Train from the last checkpoint, or else from the `previous` link, and put the loss curves in the summary."""
-    state = train(task, context.progress, context.checkpoint() or (previous[0] if previous else None), end)
+    start = context.checkpoint() or (previous[0] if previous else None)
+    state = train(task, context.progress, start, end, context.team)
     context.summary["curves"] = {name: _thin(curve) for name, curve in under("curve/", state).items()}
     return state
 

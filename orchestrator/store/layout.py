@@ -44,7 +44,8 @@ def digest_in(path: str) -> str:
 
 def encode_manifest(manifest: Manifest) -> bytes:
     key = {"digest": manifest.key.digest, "work": manifest.key.work, "code": manifest.key.code}
-    return json.dumps({"format": FORMAT} | vars(manifest) | {"key": key}).encode()
+    values = {field.name: getattr(manifest, field.name) for field in fields(manifest)}
+    return json.dumps({"format": FORMAT} | values | {"key": key}).encode()
 
 
 def decode_manifest(data: bytes) -> Manifest:

@@ -102,6 +102,10 @@ class Store:
             node_cache().add(blob.digest, io.BytesIO(data))
         return safetensors.numpy.load(data)
 
+    def is_sound(self, blob: Blob) -> bool:
+        """Looks at the durable copy, whatever this node has cached."""
+        return hashlib.sha256(self.volume.read(layout.blob_path(blob)) or b"").hexdigest() == blob.digest
+
     def put_manifest(self, manifest: Manifest) -> Manifest:
         """Finish a step that was looked up first. If another writer has finished it, return that one's manifest."""
         path, data = layout.manifest_path(manifest.key.place), layout.encode_manifest(manifest)

@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from components.settings import BadSetting
-from orchestrator.engine.capacity import Capacity, fit
+from orchestrator.engine.capacity import fit
 from orchestrator.engine.cluster import private_home, private_switches
 from orchestrator.experiment.settings import Resources
 from orchestrator.tracking.client import SWITCHES
@@ -168,9 +168,9 @@ def test_the_bundled_sweep_runs_as_a_job_and_a_second_job_finds_it_all(cluster):
 def test_capacity_follows_the_nodes():
     head, worker = {"CPU": 4}, {"CPU": 8, "GPU": 4}
 
-    assert fit(Resources(), 1, [{"CPU": 2}]) == Capacity(slots=2, threads=1, on_gpu=False, tasks=2)
-    assert fit(Resources(), 1, [head, worker, worker]).slots == 8
-    assert fit(Resources(), 4, [head, worker]).slots == 2
+    assert fit(Resources(), 1, [{"CPU": 2}]).devices == 2
+    assert fit(Resources(), 1, [head, worker, worker]).devices == 8
+    assert fit(Resources(), 4, [head, worker]).devices == 2
     assert not fit(Resources(gpus=0), 1, [worker]).on_gpu
     with pytest.raises(BadSetting, match=r"resources\.gpus"):
         fit(Resources(gpus=3), 4, [head, worker])

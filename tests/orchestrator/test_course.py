@@ -291,7 +291,7 @@ def test_a_search_whose_ranges_could_not_be_observed_fails_with_the_cause_and_is
 
     def look_up(steps):
         ledger.add(plan(steps, in_process.store))
-        ledger.end({step.id: Outcome(failure=Failure("no memory", False, "")) for step in ledger.pending()})
+        ledger.end({step.id: Outcome(failure=Failure("no memory", None, "")) for step in ledger.pending()})
 
     course = Course(found, ledger, in_process.store, look_up, keeps_history=True)
     course.advance()

@@ -1,0 +1,122 @@
+"""Lends slots to steps, reserves more while steps wait, and gives back those that lie idle. Knows nothing of Ray."""
+
+import asyncio
+from bisect import insort
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import TYPE_CHECKING
+
+from orchestrator.engine.capacity import Shape
+
+if TYPE_CHECKING:
+    from orchestrator.engine.slots import Slot
+
+# The demand that an autoscaler sees at a time. More is asked for as these are granted.
+MOST_RESERVING = 16
+# A reservation that takes longer than this has found no room.
+GRANT_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Want:
+    rank: int
+    """The lowest is served first."""
+    shape: Shape
+    kind: str
+    near: Mapping[str, int] = field(default_factory=dict)
+    """By node, the bytes of its inputs that are there."""
+
+
+class Pool:
+    """One lane's slots. No step is tied to one before it is granted, so a busy cluster cannot lock a run."""
+
+    def __init__(self, limit: float, idle_seconds: float, new_slot: Callable[[Shape], "Slot"]) -> None:
+        self.limit, self.idle_seconds, self.new_slot = limit, idle_seconds, new_slot
+        self.waiting: list[tuple[Want, asyncio.Future[Slot]]] = []
+        # Each with the time at which it became so.
+        self.reserving: dict[Slot, float] = {}
+        self.idle: dict[Slot, float] = {}
+        self.lent: set[Slot] = set()
+        self.grants: dict[Slot, asyncio.Task] = {}
+        self.is_open = True
+
+    @property
+    def slots(self) -> list["Slot"]:
+        return [*self.reserving, *self.idle, *self.lent]
+
+    @asynccontextmanager
+    async def borrow(self, want: Want) -> AsyncIterator["Slot"]:
+        turn: asyncio.Future[Slot] = asyncio.get_running_loop().create_future()
+        insort(self.waiting, (want, turn), key=lambda entry: entry[0].rank)
+        self._balance()
+        try:
+            # Shielded, so that a slot which is handed over as the borrower is cancelled still comes back.
+            yield await asyncio.shield(turn)
+        finally:
+            if turn.done():
+                self.lent.discard(turn.result())
+                if not turn.result().is_closed:
+                    self.idle[turn.result()] = _now()
+            else:
+                self.waiting = [entry for entry in self.waiting if entry[1] is not turn]
+            self._balance()
+
+    def tend(self, dead_nodes: Collection[str]) -> None:
+        """Call every second or so."""
+        unused = self.idle if self.waiting else self.idle | self.reserving
+        expired = [slot for slot, since in unused.items() if _now() - since > self.idle_seconds]
+        self._drop({*expired, *(slot for slot in self.slots if slot.node in dead_nodes)})
+        self._balance()
+
+    def close(self) -> None:
+        self.is_open = False
+        self._drop(self.slots)
+
+    def _balance(self) -> None:
+        while self.is_open and self.waiting:
+            want, turn = self.waiting[0]
+            fitting = [slot for slot in self.idle if slot.shape == want.shape]
+            if not fitting:
+                return self._grow(want.shape)
+            # Its inputs' node first, then a started actor, and last the latest used, so that the others can expire.
+            slot = max(fitting, key=lambda s: (want.near.get(s.node, 0), want.kind in s.actors, self.idle[s]))
+            del self.idle[slot], self.waiting[0]
+            self.lent.add(slot)
+            turn.set_result(slot)
+
+    def _grow(self, shape: Shape) -> None:
+        """Reserve for the first steps in line and no others, so that small steps cannot starve a large one."""
+        if any(slot.has_lent_its_room for slot in self.lent):
+            return self._drop(list(self.reserving))
+        self._drop([slot for slot in self.reserving if slot.shape != shape])
+        if any(_now() - since > GRANT_SECONDS for since in self.reserving.values()):
+            self._drop(list(self.idle))
+        wanted = len(list(takewhile(lambda entry: entry[0].shape == shape, self.waiting[:MOST_RESERVING])))
+        while len(self.reserving) < wanted:
+            if round(sum(slot.shape.weight for slot in self.slots) + shape.weight, 6) <= self.limit:
+                slot = self.new_slot(shape)
+                self.reserving[slot], self.grants[slot] = _now(), asyncio.create_task(self._reserve(slot))
+            elif self.idle:
+                self._drop([next(iter(self.idle))])
+            else:
+                break
+
+    async def _reserve(self, slot: "Slot") -> None:
+        await slot.reserve()
+        del self.reserving[slot], self.grants[slot]
+        if not slot.is_closed:
+            self.idle[slot] = _now()
+            self._balance()
+
+    def _drop(self, slots: Collection["Slot"]) -> None:
+        for slot in slots:
+            slot.close()
+            self.idle.pop(slot, None)
+            if self.reserving.pop(slot, None) is not None:
+                self.grants.pop(slot).cancel()
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

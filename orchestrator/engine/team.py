@@ -1,0 +1,73 @@
+"""Runs one training step on several workers, under Ray Train."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import ray
+
+from components.errors import Disbanded
+from orchestrator.engine.capacity import Shape
+from orchestrator.engine.execute import Job, Report
+from orchestrator.engine.workers import Line, Worker, this_node
+
+
+@ray.remote(num_cpus=0)
+class TeamActor:
+    """Holds the trainer, which blocks its caller. Its workers end with it."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+
+    def run(self, job: Job, references: dict[str, ray.ObjectRef], line: Line) -> Iterator:
+        yield this_node()
+        from ray import train
+        from ray.train.torch import TorchConfig, TorchTrainer
+        from torch import distributed
+
+        shape = self.shape
+        # A cluster may declare GPUs that this build of torch cannot use.
+        backend = "nccl" if shape.gpus and distributed.is_nccl_available() else "gloo"
+        scaling = train.ScalingConfig(
+            num_workers=shape.workers, use_gpu=bool(shape.gpus), resources_per_worker={"CPU": shape.cpus}
+        )
+        # Checkpoints go to the store and the coordinator makes the retries, so Ray Train keeps nothing.
+        with tempfile.TemporaryDirectory(prefix="anyshot3d-train-") as folder:
+            trainer = TorchTrainer(
+                _work,
+                train_loop_config={"shape": shape, "arguments": (job, references, line)},
+                scaling_config=scaling,
+                torch_config=TorchConfig(backend=backend),
+                run_config=train.RunConfig(name=job.key.name, storage_path=folder),
+            )
+            try:
+                trainer.fit()
+            except train.TrainingFailedError as error:
+                raise _cause(error) from error
+        if not (manifest := job.store.manifest(job.key)):
+            raise Disbanded("the workers left no result")
+        yield manifest
+
+
+class _Raised(Exception):
+    """Tells a step's own error from those of Ray Train."""
+
+
+def _work(config: dict[str, Any]) -> None:
+    from ray import train
+
+    (job, references, line), rank = config["arguments"], train.get_context().get_world_rank()
+    line.report(Report(0.0, group=ray.util.get_current_placement_group()))
+    try:
+        for _ in Worker(config["shape"], rank).run(replace(job, leads=rank == 0), references, line):
+            pass
+    except Disbanded:
+        raise
+    except Exception as error:
+        raise _Raised(error) from error
+
+
+def _cause(error: Exception) -> Exception:
+    failures = getattr(error, "worker_failures", {}).values()
+    return next((failure.args[0] for failure in failures if isinstance(failure, _Raised)), Disbanded(str(error)))
