@@ -42,8 +42,7 @@ class Coordinator:
     def __init__(self, store: Store, keep: Collection[str], resources: Resources, capacity: Capacity, budget: int):
         context = ray.get_runtime_context()
         self.life, self.handle, owner = uuid.uuid4().hex, context.current_actor, f"anyshot3d-{context.get_actor_id()}"
-        if context.was_current_actor_reconstructed:
-            remove_reservations(owner)
+        remove_reservations(owner)
         self.dispatcher = Dispatcher(store, resources, capacity, budget, partial(Slot, owner=owner), self._line)
         self.scheduler = Scheduler(self.dispatcher, keep)
         self.stop = asyncio.Event()

@@ -7,6 +7,7 @@ from dataclasses import replace
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from components.errors import BadInput
 from orchestrator.engine.capacity import fit
 from orchestrator.engine.cluster import cluster_address
 from orchestrator.engine.coordinator import SAVE_SECONDS, Coordinator, News
@@ -16,6 +17,8 @@ from orchestrator.experiment.settings import Resources
 from orchestrator.graph.step import Step
 from orchestrator.store.store import Store
 
+LOOK_SECONDS = 60
+
 
 class Engine:
     """Needs a Ray session."""
@@ -24,6 +27,7 @@ class Engine:
         # A Ray that this run has started for itself never grows.
         resources = resources if cluster_address() else replace(resources, autoscaling=False)
         self.capacity = fit(resources, threads, [node["Resources"] for node in ray.nodes() if node["Alive"]])
+        _check_every_node_sees(store)
         budget = ray.cluster_resources()["object_store_memory"] / 2
         if resources.object_store_gib:
             budget = resources.object_store_gib * 2**30
@@ -53,3 +57,21 @@ class Engine:
             with suppress(ray.exceptions.RayError):
                 ray.get(self.coordinator.close.remote(), timeout=SAVE_SECONDS + 10)
             ray.kill(self.coordinator)
+
+
+def _check_every_node_sees(store: Store) -> None:
+    """Refuse at the start. A node that joins later is asked by the first step that lands there."""
+    look = ray.remote(num_cpus=0, max_retries=0)(lambda: store.check_shared())
+    others = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != this_node()]
+    looks = [
+        look.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)).remote()
+        for node in others
+        if store.is_local and node["Resources"].get("CPU")
+    ]
+    for answer in ray.wait(looks, num_returns=len(looks), timeout=LOOK_SECONDS)[0]:
+        try:
+            ray.get(answer)
+        except BadInput as error:
+            raise error.cause from None  # type: ignore[attr-defined]
+        except ray.exceptions.RayError:
+            pass  # a node that has just gone

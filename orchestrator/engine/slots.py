@@ -59,9 +59,13 @@ class Slot:
         is_suspect = kind not in self.actors
         try:
             stream = self._actor(kind).run.remote(job, held, line)
-            self.node, is_suspect = await _next(stream), True
-            while isinstance(item := await _next(stream), Blob):
-                yield item, await _next(stream, opened=False)
+            self.node, is_suspect = await (await anext(stream)), True
+            item = await (await anext(stream))
+            while isinstance(item, Blob):
+                # Arrays are never opened here. What comes last in their place is an error.
+                arrays = await anext(stream)
+                blob, item = item, await (await anext(stream, arrays))
+                yield blob, arrays
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, Disbanded):
                 raise Died(self.node, is_suspect=True) from error
@@ -116,16 +120,6 @@ class Slot:
         share = int(1000 * shape.gpus / len(ACTOR_KINDS)) / 1000
         within = PlacementGroupSchedulingStrategy(self.group, 0)
         return ACTORS[kind].options(num_cpus=0, num_gpus=share, scheduling_strategy=within).remote(shape)
-
-
-async def _next(stream: Any, opened: bool = True) -> Any:
-    try:
-        reference = await anext(stream)
-    except StopAsyncIteration:
-        # The error came in the place of some arrays, which are never opened here.
-        await stream.completed()
-        raise
-    return await reference if opened else reference
 
 
 def _on(node: str) -> NodeAffinitySchedulingStrategy:

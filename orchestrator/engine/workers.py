@@ -58,11 +58,15 @@ def _stream(context: StepContext, references: dict[str, ray.ObjectRef]) -> Itera
         return context.job.store.read_blob(blob)
 
     yield this_node()
-    key = context.job.key
-    context.job.store.check_shared()
-    print(f"{time.time():.3f} began {key.name} {key.digest}", flush=True)
+    job = context.job
+    job.store.check_shared()
+    part = f"part {job.share.number + 1} of {job.share.parts}" if job.share else "whole"
+    if job.leads:
+        print(f"{time.time():.3f} began {job.key.name} {job.key.digest} {part}", flush=True)
     for item in execute(context, fetch):
-        yield from item if isinstance(item, tuple) else [item]
+        # Ray sends values into the stream, which `yield from` would pass on to the tuple.
+        for part in item if isinstance(item, tuple) else (item,):
+            yield part
 
 
 def _size(arrays: Arrays) -> int:

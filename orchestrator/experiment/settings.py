@@ -105,7 +105,9 @@ class Resources:
     segmentor: Needs = Needs()
     """For the steps of the segmentor actor."""
     pretrain: TrainingNeeds = TrainingNeeds()
+    """For pre-training."""
     finetune: TrainingNeeds = TrainingNeeds()
+    """For each fine-tune."""
     scenes_per_part: Count = 16
     """Fewest scenes that a further device is brought in for, when a step goes through them one by one."""
     idle_seconds: Positive = 60.0

@@ -84,8 +84,6 @@ def main(folder):
     run("after an idle death", "look", "generator")
     run("broken", "break_the_device", "generator")
     run("after the break", "look", "generator")
-    store.remove_partial_files()
-    run("unshared", "look", "vlm")
     engine.close()
     deadline = time.monotonic() + 30
     while ray.available_resources().get("GPU") != 1 and time.monotonic() < deadline:

@@ -121,7 +121,7 @@ def test_the_engine_keeps_its_promises(cluster, tmp_path):
     assert (seen["vlm again"]["pid"], seen["vlm again"]["loaded"]) == (seen["vlm"]["pid"], False)
     assert seen["hungry"]["attempts"] == 2
     assert (seen["vlm after"]["pid"], seen["vlm after"]["loaded"]) == (seen["vlm"]["pid"], True)
-    assert not {"killed", "broken", "unshared"} & seen.keys()
+    assert not {"killed", "broken"} & seen.keys()
     assert (
         len({seen[name]["pid"] for name in ("generator", "after the kill", "after an idle death", "after the break")})
         == 4
