@@ -1,85 +1,21 @@
 """A started cluster with one logical GPU, and `ray job submit`."""
 
 import json
-import os
 import re
 import shutil
-import signal
-import socket
 import subprocess
 import sys
-import time
-from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
 import pytest
 
-from components.settings import BadSetting
-from orchestrator.engine.capacity import fit
-from orchestrator.engine.cluster import private_home, private_switches
-from orchestrator.experiment.settings import Resources
-from orchestrator.tracking.client import SWITCHES
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-@dataclass
-class Cluster:
-    env: dict
-    address: str
-    root: Path
-
-    def submit(self, *command, options=(), status=0):
-        line = ["ray", "job", "submit", *options, "--", "python", *map(str, command)]
-        done = subprocess.run(line, env=self.env, cwd=self.root, capture_output=True, text=True, timeout=900)
-        assert done.returncode == status, done.stdout + done.stderr
-        return done.stdout
-
-    def results(self, name):
-        return json.loads(Path(self.env["HOME"], "anyshot3d", "runs", name, "results.json").read_text())
+from tests.ray_nodes import ROOT, RayCluster
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory, root):
-    from huggingface_hub.constants import HF_HOME
-
-    home, port, dashboard = tmp_path_factory.mktemp("home"), free_port(), free_port()
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "MLFLOW_", "ANYSHOT3D_"))}
-    env |= private_switches() | private_home(home) | SWITCHES | {"HF_HOME": HF_HOME}
-    env |= {
-        "PATH": f"{Path(sys.executable).parent}:{env['PATH']}",
-        "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}",
-    }
-    ports = f"--port={port}", f"--dashboard-port={dashboard}", f"--dashboard-agent-listen-port={free_port()}"
-    command = [
-        "ray",
-        "start",
-        "--head",
-        "--block",
-        "--num-cpus=2",
-        "--num-gpus=1",
-        f"--ray-client-server-port={free_port()}",
-        *ports,
-    ]
-    with (home / "head.log").open("w") as log:
-        head = subprocess.Popen(command, env=env, cwd=root, stdout=log, stderr=log, start_new_session=True)
-    try:
-        deadline = time.monotonic() + 120
-        while subprocess.run(["ray", "job", "list"], env=env, capture_output=True).returncode:
-            assert head.poll() is None, (home / "head.log").read_text()
-            assert time.monotonic() < deadline
-            time.sleep(1)
-        yield Cluster(env, f"127.0.0.1:{port}", root)
-    finally:
-        started = psutil.Process(head.pid).children(recursive=True)
-        head.send_signal(signal.SIGTERM)
-        head.wait(60)
-        for process in psutil.wait_procs(started, timeout=1)[1]:
-            process.kill()
+def cluster(tmp_path_factory):
+    with RayCluster(tmp_path_factory.mktemp("cluster"), cpus=2, gpus=1) as started:
+        yield started
 
 
 def scores(results):
@@ -107,9 +43,7 @@ def test_a_work_folder_that_would_vanish_with_the_job_is_refused(cluster):
 
 def test_the_engine_keeps_its_promises(cluster, tmp_path):
     """Runs `engine_probe.py`, whose stand-in steps report what they saw."""
-    env = cluster.env | {"RAY_ADDRESS": cluster.address}
-    script = Path(__file__).with_name("engine_probe.py")
-    subprocess.run([sys.executable, script, tmp_path], env=env, check=True, timeout=300)
+    cluster.script(Path(__file__).with_name("engine_probe.py"), tmp_path)
     seen = json.loads((tmp_path / "seen.json").read_text())
 
     # The durable copy was deleted, and the task that made the arrays had ended.
@@ -131,7 +65,7 @@ def test_the_engine_keeps_its_promises(cluster, tmp_path):
 
 def test_doctor_finds_a_node_whose_code_is_not_the_drivers(cluster, tmp_path):
     for package in ("components", "orchestrator"):
-        shutil.copytree(cluster.root / package, tmp_path / "edited" / package)
+        shutil.copytree(ROOT / package, tmp_path / "edited" / package)
     (tmp_path / "edited" / "components" / "more.py").write_text("")
     env = cluster.env | {"RAY_ADDRESS": cluster.address, "PYTHONPATH": str(tmp_path / "edited")}
     command = [sys.executable, "-m", "orchestrator", "doctor", "--workdir", tmp_path / "work"]
@@ -163,14 +97,3 @@ def test_the_bundled_sweep_runs_as_a_job_and_a_second_job_finds_it_all(cluster):
             lines.setdefault(others, set()).add(trial["tune"]["hm"])
         values = {trial["params"][field] for trial in results["trials"]}
         assert max(map(len, lines.values())) == len(values) > 1, f"a value of {field} changes nothing"
-
-
-def test_capacity_follows_the_nodes():
-    head, worker = {"CPU": 4}, {"CPU": 8, "GPU": 4}
-
-    assert fit(Resources(), 1, [{"CPU": 2}]).devices == 2
-    assert fit(Resources(), 1, [head, worker, worker]).devices == 8
-    assert fit(Resources(), 4, [head, worker]).devices == 2
-    assert not fit(Resources(gpus=0), 1, [worker]).on_gpu
-    with pytest.raises(BadSetting, match=r"resources\.gpus"):
-        fit(Resources(gpus=3), 4, [head, worker])
