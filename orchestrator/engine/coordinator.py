@@ -13,7 +13,7 @@ from orchestrator.engine.capacity import Capacity
 from orchestrator.engine.dispatch import Dispatcher
 from orchestrator.engine.execute import Report
 from orchestrator.engine.scheduler import Scheduler
-from orchestrator.engine.slots import Slot, dead_nodes, remove_reservations
+from orchestrator.engine.slots import RaySlot, dead_nodes, remove_reservations
 from orchestrator.engine.workers import Line
 from orchestrator.experiment.settings import Resources
 from orchestrator.graph.outcome import Outcome
@@ -43,7 +43,7 @@ class Coordinator:
         context = ray.get_runtime_context()
         self.life, self.handle, owner = uuid.uuid4().hex, context.current_actor, f"anyshot3d-{context.get_actor_id()}"
         remove_reservations(owner)
-        self.dispatcher = Dispatcher(store, resources, capacity, budget, partial(Slot, owner=owner), self._line)
+        self.dispatcher = Dispatcher(store, resources, capacity, budget, partial(RaySlot, owner=owner), self._line)
         self.scheduler = Scheduler(self.dispatcher, keep)
         self.stop = asyncio.Event()
         self.stopping: Any = None
@@ -62,7 +62,7 @@ class Coordinator:
         ended, scheduler.unreported = scheduler.unreported, {}
         notices, dispatcher.notices = dispatcher.notices, []
         slots = (running.slot for running in dispatcher.running.values())
-        teams = [slot.group for slot in slots if slot.group and slot.shape.workers > 1]
+        teams = [slot.group for slot in slots if isinstance(slot, RaySlot) and slot.group and slot.shape.workers > 1]
         return News(self.life, ended, dispatcher.progress(), notices, scheduler.is_outdated, teams)
 
     async def heard(self, ticket: int, report: Report) -> None:

@@ -12,10 +12,9 @@ from cachetools import LRUCache
 
 from components.errors import BadInput, Diverged
 from orchestrator.engine.capacity import Capacity, Shape
+from orchestrator.engine.errors import Died, KeepsDying, OutOfDeviceMemory
 from orchestrator.engine.execute import Job, Piece, Report, Share
-from orchestrator.engine.pool import Pool, Want
-from orchestrator.engine.slots import Died, Slot
-from orchestrator.engine.workers import Line, OutOfDeviceMemory
+from orchestrator.engine.pool import Pool, Slot, Want
 from orchestrator.experiment.settings import Resources
 from orchestrator.graph.manifest import Manifest
 from orchestrator.graph.outcome import Outcome
@@ -28,10 +27,6 @@ from orchestrator.store.volume import Damaged
 MOST_PARTS = 64
 MOST_DEATHS = 3
 POLL_SECONDS = 0.5
-
-
-class KeepsDying(Exception):
-    pass
 
 
 @dataclass(eq=False)
@@ -65,7 +60,7 @@ class Dispatcher:
         capacity: Capacity,
         budget: int,
         new_slot: Callable[[Shape], Slot],
-        new_line: Callable[[int], Line],
+        new_line: Callable[[int], Any],
     ) -> None:
         self.store, self.resources, self.capacity, self.new_line = store, resources, capacity, new_line
         self.pools = {lane: Pool(limit, resources.idle_seconds, new_slot) for lane, limit in capacity.limits.items()}

@@ -6,17 +6,42 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 from orchestrator.engine.capacity import Shape
-
-if TYPE_CHECKING:
-    from orchestrator.engine.slots import Slot
+from orchestrator.engine.execute import Job, Piece, Report
+from orchestrator.graph.manifest import Blob, Manifest
 
 # The demand that an autoscaler sees at a time. More is asked for as these are granted.
 MOST_RESERVING = 16
 # A reservation that takes longer than this has found no room.
 GRANT_SECONDS = 1.0
+
+
+class Slot(Protocol):
+    """A place in the cluster where one step runs at a time."""
+
+    shape: Shape
+    node: str
+    actors: dict[str, Any]
+    """Those that have been started there, by kind."""
+    is_closed: bool
+    has_lent_its_room: bool
+    """Ray Train makes a reservation of its own. Until it has, nothing else of this run may take the room."""
+
+    async def reserve(self) -> None:
+        """Return once the cluster has granted it, or with the slot closed."""
+
+    def run(
+        self, kind: str, job: Job, held: dict[str, Any], line: Any
+    ) -> AsyncIterator[tuple[Blob, Any] | Manifest | Piece]:
+        """Yield each blob with a reference to its arrays, and last the result. Raise the step's error, or `Died`."""
+
+    def heard(self, report: Report) -> None: ...
+
+    async def free_memory(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -32,7 +57,7 @@ class Want:
 class Pool:
     """One lane's slots. No step is tied to one before it is granted, so a busy cluster cannot lock a run."""
 
-    def __init__(self, limit: float, idle_seconds: float, new_slot: Callable[[Shape], "Slot"]) -> None:
+    def __init__(self, limit: float, idle_seconds: float, new_slot: Callable[[Shape], Slot]) -> None:
         self.limit, self.idle_seconds, self.new_slot = limit, idle_seconds, new_slot
         self.waiting: list[tuple[Want, asyncio.Future[Slot]]] = []
         # Each with the time at which it became so.
@@ -43,11 +68,11 @@ class Pool:
         self.is_open = True
 
     @property
-    def slots(self) -> list["Slot"]:
+    def slots(self) -> list[Slot]:
         return [*self.reserving, *self.idle, *self.lent]
 
     @asynccontextmanager
-    async def borrow(self, want: Want) -> AsyncIterator["Slot"]:
+    async def borrow(self, want: Want) -> AsyncIterator[Slot]:
         turn: asyncio.Future[Slot] = asyncio.get_running_loop().create_future()
         insort(self.waiting, (want, turn), key=lambda entry: entry[0].rank)
         self._balance()
@@ -103,14 +128,14 @@ class Pool:
             else:
                 break
 
-    async def _reserve(self, slot: "Slot") -> None:
+    async def _reserve(self, slot: Slot) -> None:
         await slot.reserve()
         del self.reserving[slot], self.grants[slot]
         if not slot.is_closed:
             self.idle[slot] = _now()
             self._balance()
 
-    def _drop(self, slots: Collection["Slot"]) -> None:
+    def _drop(self, slots: Collection[Slot]) -> None:
         for slot in slots:
             slot.close()
             self.idle.pop(slot, None)

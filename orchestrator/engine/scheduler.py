@@ -6,8 +6,6 @@ import traceback
 from collections.abc import Collection
 from dataclasses import replace
 
-from ray.exceptions import RayTaskError
-
 from components.errors import BadInput
 from orchestrator.engine.dispatch import Dispatcher
 from orchestrator.engine.execute import Job
@@ -103,11 +101,10 @@ class Scheduler:
 
 
 def _failure(step: Step, error: Exception) -> Failure:
-    cause = error.cause if isinstance(error, RayTaskError) else error
     details = "".join(traceback.format_exception(error))
-    if isinstance(cause, BadInput):
-        return Failure(str(cause), BadInput, details)
-    if isinstance(cause, OSError) and cause.errno in NO_ROOM:
-        return Failure(f"{cause}. Make room, and the same command goes on", OSError, details)
-    first_line = str(cause).partition("\n")[0]
-    return Failure(f"{step.title} failed: {type(cause).__name__}: {first_line}", None, details)
+    if isinstance(error, BadInput):
+        return Failure(str(error), BadInput, details)
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        return Failure(f"{error}. Make room, and the same command goes on", OSError, details)
+    first_line = str(error).partition("\n")[0]
+    return Failure(f"{step.title} failed: {type(error).__name__}: {first_line}", None, details)

@@ -1,4 +1,4 @@
-"""A slot: a place in the cluster where one step runs at a time, and the actors that have been started there."""
+"""The pool's slots, on Ray."""
 
 import asyncio
 import random
@@ -13,22 +13,14 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, Place
 
 from components.errors import Disbanded
 from orchestrator.engine.capacity import ACTOR_KINDS, Shape
+from orchestrator.engine.errors import Died
 from orchestrator.engine.execute import Job, Piece, Report
 from orchestrator.engine.team import TeamActor
 from orchestrator.engine.workers import ACTORS, Line, TaskActor
 from orchestrator.graph.manifest import Blob, Manifest
 
 
-class Died(Exception):
-    """A step's process has gone, and said nothing."""
-
-    def __init__(self, node: str, is_suspect: bool) -> None:
-        self.node = node
-        self.is_suspect = is_suspect
-        """Whether the step may be the cause, which it is not of a death while the actor lay idle."""
-
-
-class Slot:
+class RaySlot:
     """Reserves GPUs and CPUs, or for a task nothing. Actors of the three kinds share its GPU."""
 
     def __init__(self, shape: Shape, owner: str) -> None:
@@ -38,10 +30,8 @@ class Slot:
         self.actors: dict[str, Any] = {}
         self.is_closed = False
         self.has_lent_its_room = False
-        """Ray Train makes a reservation of its own. Until it has, nothing else of this run may take the room."""
 
     async def reserve(self) -> None:
-        """Return once the cluster has granted it, or with the slot closed."""
         if self.shape.lane == "task":
             return
         bundle = {"CPU": float(self.shape.cpus)} | ({"GPU": self.shape.gpus} if self.shape.gpus else {})
@@ -55,7 +45,6 @@ class Slot:
     async def run(
         self, kind: str, job: Job, held: dict[str, Any], line: Line
     ) -> AsyncIterator[tuple[Blob, Any] | Manifest | Piece]:
-        """Yield each blob with a reference to its arrays, and last the result. Raise the step's error, or `Died`."""
         is_suspect = kind not in self.actors
         try:
             stream = self._actor(kind).run.remote(job, held, line)
@@ -69,7 +58,7 @@ class Slot:
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, Disbanded):
                 raise Died(self.node, is_suspect=True) from error
-            raise
+            raise error.cause from error
         except ray.exceptions.RayError as error:
             never_started = isinstance(error, ray.exceptions.RayActorError) and error.actor_init_failed
             if never_started or (is_suspect and isinstance(error, ray.exceptions.OutOfMemoryError)):

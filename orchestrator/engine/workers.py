@@ -13,15 +13,12 @@ import ray
 from cachetools import LRUCache, cached
 
 from orchestrator.engine.capacity import Shape
+from orchestrator.engine.errors import OutOfDeviceMemory
 from orchestrator.engine.execute import Job, Report, StepContext, execute
 from orchestrator.graph.context import Arrays
 from orchestrator.graph.manifest import Blob
 
 CACHE_BYTES = 256 * 2**20
-
-
-class OutOfDeviceMemory(MemoryError):
-    """Stands for torch's error, so that the coordinator need not import torch."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +62,8 @@ def _stream(context: StepContext, references: dict[str, ray.ObjectRef]) -> Itera
         print(f"{time.time():.3f} began {job.key.name} {job.key.digest} {part}", flush=True)
     for item in execute(context, fetch):
         # Ray sends values into the stream, which `yield from` would pass on to the tuple.
-        for part in item if isinstance(item, tuple) else (item,):
-            yield part
+        for single in item if isinstance(item, tuple) else (item,):
+            yield single
 
 
 def _size(arrays: Arrays) -> int:

@@ -1,5 +1,6 @@
 """Progress: a live display in a terminal, and plain lines anywhere else."""
 
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -21,6 +22,17 @@ QUIET_SECONDS = 20
 ESTIMATE_FROM = 0.02
 
 
+class _Warnings(logging.Handler):
+    """Shows what the store finds damaged. The standard error is the log by now."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        super().__init__(logging.WARNING)
+        self.say = say
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.say(record.getMessage())
+
+
 class Progress:
     def __init__(self, console: Console, study: Study) -> None:
         self.console, self.metric, self.trials = console, study.metric, study.most_trials
@@ -38,13 +50,16 @@ class Progress:
         self.best: float | None = None
         self.failures: set[Failure] = set()
         self.began = self.spoke = self.working_since = time.monotonic()
+        self.warnings = _Warnings(self.say)
 
     def __enter__(self) -> Self:
+        logging.getLogger("anyshot3d").addHandler(self.warnings)
         if self.console.is_terminal:
             self.live.start()
         return self
 
     def __exit__(self, *error: object) -> None:
+        logging.getLogger("anyshot3d").removeHandler(self.warnings)
         self.live.stop()
 
     def expect(self, steps: Iterable[Step]) -> None:

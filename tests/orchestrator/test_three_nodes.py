@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 import yaml
 
 from components.data.rooms.classes import ROOM_CLASSES
@@ -25,7 +26,7 @@ from tests import faults
 from tests.mlflow_server import MlflowServer
 from tests.orchestrator.conftest import TINY, Computer
 from tests.ray_nodes import RayCluster
-from tests.s3_server import S3Server
+from tests.s3_server import S3Server, connected
 
 pytestmark = pytest.mark.slow
 SPLITS = {"train": 6, "tune": 2, "test": 2, "vlm": 3}
@@ -99,8 +100,7 @@ def site(tmp_path_factory):
     with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
         s3, mlflow = stack.enter_context(S3Server(folder / "s3")), stack.enter_context(MlflowServer(folder / "mlflow"))
         s3.upload(folder / "rooms", "rooms")
-        for name, value in s3.env.items():
-            patch.setenv(name, value)
+        stack.enter_context(connected(s3.env))
         patch.setenv("ANYSHOT3D_CACHE", str(folder / "cache"))
         ray = stack.enter_context(ExitStack())
         cluster = ray.enter_context(RayCluster(folder / "nodes", cpus=0, env=s3.env | mlflow.env))
@@ -202,7 +202,7 @@ def test_a_stopped_job_of_two_workers_saves_a_checkpoint_frees_its_devices_and_i
     cluster.output_of(job)
 
     (checkpoint,) = Store(store).volume.under("checkpoints")
-    assert Store(store).checkpoint_at(checkpoint.path)["step"] > 0
+    assert safetensors.numpy.load(Store(store).volume.read_record(checkpoint.path))["step"] > 0
     assert [run.info.status for run in site.mlflow.runs() if run.info.run_name == "stopped"] == ["KILLED"]
     deadline = time.monotonic() + 30
     while "0.0/2.0 GPU\n" not in (status := cluster.status()):
