@@ -61,9 +61,11 @@ def _stream(context: StepContext, references: dict[str, ray.ObjectRef]) -> Itera
     if job.leads:
         print(f"{time.time():.3f} began {job.key.name} {job.key.digest} {part}", flush=True)
     for item in execute(context, fetch):
-        # Ray sends values into the stream, which `yield from` would pass on to the tuple.
-        for single in item if isinstance(item, tuple) else (item,):
-            yield single
+        if isinstance(item, tuple):
+            yield item[0]
+            yield item[1]
+        else:
+            yield item
 
 
 def _size(arrays: Arrays) -> int:
