@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from components.data.formats.columns import name_columns, scan_of, split_arrays
+from components.data.formats.columns import Columns, name_columns, scan_of, split_arrays
+from components.data.formats.labelled import as_records, with_added
 from components.data.formats.scan import Declared, Scan
 from components.errors import BadInput
 
@@ -44,3 +45,17 @@ def read_kitti(path: Path) -> Scan:
     if (np.abs(table[np.isfinite(table)]) > KITTI_REACH).any() or (remission < 0).any() or (remission > 2**16).any():
         raise BadInput(f"{path}: its values are not KITTI's, which are x, y, z and remission as 32-bit floats")
     return scan_of(str(path), dict(zip(("x", "y", "z", "intensity"), table.T, strict=True)), Declared())
+
+
+def copy(source: Path, target: Path, added: Columns) -> None:
+    """An archive gets two more arrays, records two more fields, and a plain array two more columns."""
+    stored = np.load(source)
+    with target.open("wb") as file:
+        if not isinstance(stored, np.ndarray):
+            with stored:
+                np.savez(file, **with_added(dict(stored), added))  # type: ignore[arg-type]
+        elif stored.dtype.names:
+            np.save(file, as_records(with_added({name: stored[name] for name in stored.dtype.names}, added)))
+        else:
+            dtype = np.result_type(stored, np.float32)
+            np.save(file, np.column_stack([stored, *(values.astype(dtype) for values in added.values())]))

@@ -1,5 +1,6 @@
 """E57, through pye57's bindings to libE57Format."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from components.data.formats.units import declared_by_text
 
 CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
+EXTENSION = "anyshot3d"
 
 
 def read(path: Path) -> Scan:
@@ -72,3 +74,71 @@ def _buffers(image: Any, columns: Columns) -> Any:
     for name, values in columns.items():
         buffers.append(libe57.SourceDestBuffer(image, name, values, len(values), True, True))
     return buffers
+
+
+def copy(source: Path, target: Path, added: Columns) -> None:
+    """Copy the whole tree, with its poses and images. The new fields are an extension, as the standard asks."""
+    from pye57 import E57, libe57
+
+    with E57(str(source)) as file:
+        old, new = file.image_file, libe57.ImageFile(str(target), "w")
+        try:
+            known = {old.extensionsPrefix(index): old.extensionsUri(index) for index in range(old.extensionsCount())}
+            for prefix, uri in ({"": libe57.E57_V1_0_URI} | known | {EXTENSION: f"urn:{EXTENSION}"}).items():
+                new.extensionsAdd(prefix, uri)
+            vectors, blobs = _copy_tree(file.root, new)
+            done = 0
+            for before, after in vectors:
+                columns = read_records(old, before)
+                if re.fullmatch(r"/data3D/\d+/points", before.pathName()):
+                    rows = slice(done, done := done + before.childCount())
+                    columns |= {f"{EXTENSION}:{name}": values[rows].astype(float) for name, values in added.items()}
+                _write_records(new, after, columns, before.childCount())
+            for before, after in blobs:
+                data = np.empty(before.byteCount(), dtype=np.uint8)
+                before.read(data, 0, len(data))
+                after.write(data, 0, len(data))
+        finally:
+            new.close()
+
+
+def _copy_tree(root: Any, image: Any) -> tuple[list[tuple[Any, Any]], list[tuple[Any, Any]]]:
+    """Copy all but the records and the blobs, whose old and new nodes are returned."""
+    from pye57 import libe57
+    from pye57.utils import copy_node, get_fields
+
+    vectors, blobs = [], []
+
+    def copied(node: Any) -> Any:
+        new, own_vectors, own_blobs = copy_node(node, image)
+        vectors.extend((pair["in"], pair["out"]) for pair in own_vectors)
+        blobs.extend((pair["in"], pair["out"]) for pair in own_blobs)
+        return new
+
+    def fill(new: Any, old: Any, but: str) -> Any:
+        for name in get_fields(old):
+            if name != but:
+                new.set(name, copied(old[name]))
+        return new
+
+    scans = libe57.VectorNode(image, True)
+    for old in (root["data3D"][index] for index in range(len(root["data3D"]))):
+        prototype = copied(libe57.StructureNode(old["points"].prototype()))
+        fields = {"label": libe57.IntegerNode(image, 0, -1, 2**15), "confidence": libe57.FloatNode(image, 0.0)}
+        for name, node in fields.items():
+            if not prototype.isDefined(f"{EXTENSION}:{name}"):
+                prototype.set(f"{EXTENSION}:{name}", node)
+        points = libe57.CompressedVectorNode(image, prototype, libe57.VectorNode(image, True))
+        vectors.append((old["points"], points))
+        scan = fill(libe57.StructureNode(image), old, but="points")
+        scan.set("points", points)
+        scans.append(scan)
+    fill(image.root(), root, but="data3D").set("data3D", scans)
+    return vectors, blobs
+
+
+def _write_records(image: Any, vector: Any, columns: Columns, count: int) -> None:
+    if count:
+        writer = vector.writer(_buffers(image, columns))
+        writer.write(count)
+        writer.close()

@@ -1,6 +1,7 @@
 """LAS and LAZ, through laspy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from components.data.formats.columns import COLOUR, Columns, peak, scan_of
+from components.data.formats.labelled import ADDED, kept_names
 from components.data.formats.scan import Declared, Scan
 from components.data.formats.units import METRES, declared_by_crs, declared_by_text
 from components.errors import BadInput
@@ -85,3 +87,78 @@ def _declared(header: Any) -> Declared:
             declared = replace(declared, degrees=degrees, metres=None if degrees else flat or declared.metres)
         declared = replace(declared, vertical_metres=declared.vertical_metres or vertical)
     return declared
+
+
+def highest_code(source: Path) -> int:
+    """Return the highest classification that a LAS file's points can hold."""
+    return 31 if header_of(source).point_format.id < 6 else 255
+
+
+def copy(source: Path, target: Path, blocks: Iterable[tuple[np.ndarray, np.ndarray]], codes: np.ndarray | None) -> None:
+    """Copy each point's bytes and add its label, a block at a time."""
+    import laspy
+
+    with laspy.open(source) as reader:
+        header = deepcopy(reader.header)
+        dimensions, names = header.point_format.dimensions, kept_names(header.point_format.dimension_names)
+        dimensions[:] = [dimension._replace(name=names[dimension.name]) for dimension in dimensions]
+        header.add_extra_dims([laspy.ExtraBytesParams(name, dtype) for name, dtype in ADDED.items()])
+        # COPC's index gives places in the file, which are about to change.
+        for stored in (header.vlrs, header.evlrs or []):
+            stored[:] = [record for record in stored if record.user_id != "copc"]
+        with laspy.open(target, "w", header=header) as writer:
+            for label, confidence in blocks:
+                points = laspy.ScaleAwarePointRecord.zeros(len(label), header=header)
+                old = _bytes(reader.read_points(len(label)))
+                _bytes(points)[:, : old.shape[1]] = old
+                points["label"], points["confidence"] = label, confidence
+                if codes is not None:
+                    points["classification"] = codes[label]
+                writer.write_points(points)
+            if header.evlrs:
+                writer.write_evlrs(header.evlrs)
+
+
+def write(target: Path, columns: Columns, declared: Declared, codes: np.ndarray | None) -> None:
+    """LAS has no NaN, so a point that is not finite goes to the lowest corner and is marked as withheld."""
+    import laspy
+
+    columns = dict(columns)
+    coord = np.stack([columns.pop(axis) for axis in "xyz"], axis=1, dtype=np.float64)
+    finite = np.isfinite(coord).all(axis=1)
+    low = coord[finite].min(axis=0) if finite.any() else np.zeros(3)
+    coord[~finite] = low
+    header = laspy.LasHeader(version="1.4", point_format=7 if "red" in columns else 6)
+    header.offsets = np.floor(low)
+    # The finest power of ten at which 32 bits span the points.
+    reach = (coord - header.offsets).max(axis=0, initial=1)
+    finest = [1e-9, 1e-9, 1e-6] if declared.degrees else 1e-6
+    header.scales = np.maximum(10 ** np.ceil(np.log10(reach / (2**31 - 1))), finest)
+    if declared.crs:
+        header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(declared.crs))
+    header.global_encoding.wkt = True
+    columns |= {name: columns[name].astype(np.uint16) * 257 for name in COLOUR[0] if name in columns}
+    standard = {dimension.name: dimension for dimension in header.point_format.dimensions}
+    fitting = {name: values for name, values in columns.items() if name in standard and _fits(values, standard[name])}
+    names = kept_names((name for name in columns if name not in fitting), standard)
+    header.add_extra_dims([laspy.ExtraBytesParams(new, columns[old].dtype) for old, new in names.items()])
+    data = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(coord), header=header))
+    data.x, data.y, data.z = coord.T
+    data.return_number = data.number_of_returns = np.ones(len(coord), dtype=np.uint8)
+    for name, values in columns.items():
+        data[names.get(name, name)] = values.astype(standard[name].dtype or np.uint8) if name in fitting else values
+    data.withheld = np.asarray(data.withheld) | ~finite
+    if codes is not None:
+        data.classification = np.where(finite, codes[columns["label"]], 0)
+    data.write(target)
+
+
+def _bytes(points: Any) -> np.ndarray:
+    return points.array.view(np.uint8).reshape(len(points), points.array.itemsize)
+
+
+def _fits(values: np.ndarray, dimension: Any) -> bool:
+    if dimension.name in ("X", "Y", "Z"):
+        return False
+    whole = (values >= dimension.min) & (values <= dimension.max) & (values == np.floor(values))
+    return dimension.name == "gps_time" or bool(whole.all())

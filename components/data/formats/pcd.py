@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from components.data.formats.columns import scan_of
+from components.data.formats.columns import COLOUR, NORMAL, Columns, scan_of
+from components.data.formats.labelled import as_records, kept_names, with_added
 from components.data.formats.scan import Declared, Scan
 from components.errors import BadInput
 
@@ -20,3 +21,30 @@ def read(path: Path) -> Scan:
     if len(points) != cloud.points:
         raise BadInput(f"{path}: is cut short or damaged. It holds {len(points):,} points, not {cloud.points:,}")
     return scan_of(str(path), {name: points[name] for name in cloud.fields if not name.startswith(PADDING)}, Declared())
+
+
+def copy(source: Path, target: Path, added: Columns) -> None:
+    """The grid and the viewpoint stay. The copy is binary, since as text a packed colour loses its bits."""
+    from pypcd4 import Encoding, PointCloud
+
+    cloud = PointCloud.from_path(source)
+    old, points = cloud.metadata, np.atleast_1d(cloud.pc_data)
+    metadata = old.derive(
+        fields=(*kept_names(old.fields).values(), *added),
+        size=(*old.size, *(values.itemsize for values in added.values())),
+        type=(*old.type, *(values.dtype.kind.upper() for values in added.values())),
+        count=(*old.count, *(1 for _ in added)),
+    )
+    records = as_records(with_added({name: points[name] for name in cloud.fields}, added))
+    PointCloud(metadata, records).save(target, Encoding.BINARY)
+
+
+def write(target: Path, columns: Columns, _: Declared) -> None:
+    from pypcd4 import Encoding, PointCloud
+
+    normals = dict(zip(NORMAL[0], ("normal_x", "normal_y", "normal_z"), strict=True))
+    columns = {normals.get(name, name): values for name, values in columns.items()}
+    if columns.keys() >= set(COLOUR[0]):
+        columns["rgb"] = PointCloud.encode_rgb([columns.pop(name) for name in COLOUR[0]])
+    types = [values.dtype for values in columns.values()]
+    PointCloud.from_points(list(columns.values()), list(columns), types).save(target, Encoding.BINARY)

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from components.data.formats.columns import scan_of
-from components.data.formats.scan import Scan
-from components.data.formats.units import declared_by_comments
+from components.data.formats.columns import Columns, scan_of
+from components.data.formats.labelled import as_records, kept_names, with_added
+from components.data.formats.scan import Declared, Scan
+from components.data.formats.units import comments_of, declared_by_comments
 from components.errors import BadInput
 
 
@@ -17,3 +18,29 @@ def read(path: Path) -> Scan:
     vertex = data["vertex"]
     columns = {name: vertex[name].astype(vertex[name].dtype.newbyteorder("=")) for name in vertex.data.dtype.names}
     return scan_of(str(path), columns, declared_by_comments([*data.comments, *data.obj_info, *vertex.comments]))
+
+
+def copy(source: Path, target: Path, added: Columns) -> None:
+    """Faces, comments and the vertices' types stay. The copy is binary, which is many times faster to open."""
+    from plyfile import PlyData, PlyElement, PlyListProperty
+
+    data = PlyData.read(str(source))
+    old = data["vertex"]
+    names = kept_names(old.data.dtype.names)
+    lists = {names[field.name]: field for field in old.properties if isinstance(field, PlyListProperty)}
+    vertex = PlyElement.describe(
+        as_records(with_added({name: old[name] for name in names}, added)),
+        "vertex",
+        len_types={name: field.len_dtype for name, field in lists.items()},
+        val_types={name: field.val_dtype for name, field in lists.items()},
+        comments=old.comments,
+    )
+    elements = [vertex if element is old else element for element in data]
+    PlyData(elements, byte_order="<", comments=data.comments, obj_info=data.obj_info).write(str(target))
+
+
+def write(target: Path, columns: Columns, declared: Declared) -> None:
+    from plyfile import PlyData, PlyElement
+
+    comments = [" ".join(line.encode("ascii", "replace").decode().split()) for line in comments_of(declared)]
+    PlyData([PlyElement.describe(as_records(columns), "vertex")], byte_order="<", comments=comments).write(str(target))

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from components.data.formats.columns import COLOUR, COORD, INTENSITY, NORMAL, Columns, name_columns, named, scan_of
-from components.data.formats.scan import Scan
+from components.data.formats.labelled import kept_names
+from components.data.formats.scan import Declared, Scan
 from components.data.formats.units import declared_by_comments
 from components.data.text_files import read_text
 from components.errors import BadInput
@@ -177,3 +178,30 @@ def _without_counts(path: Path, lines: list[str], filled: list[int], rows: list[
     if counts and sum(counts.values()) != len(rows):
         raise BadInput(f"{path}: is cut short or edited. It holds {len(rows):,} points, not {sum(counts.values()):,}")
     return rows
+
+
+def copy(source: Path, target: Path, added: Columns, given: Sequence[str] | None) -> None:
+    """Add to each line, so that every value stays as it was typed. A file with no header gets one, unless it is PTS."""
+    layout = layout_of(source, given)
+    lines, separator, mark = list(layout.lines), layout.separator, decimal_mark(layout)
+    names = list(columns_of(source, layout, given))
+    # The separator that some programs end each line with.
+    spare = layout.rows and len(cells(lines[layout.rows[0]], separator)) - len(names)
+    for row, label, confidence in zip(layout.rows, *(values.tolist() for values in added.values()), strict=True):
+        line = lines[row].rsplit(separator, spare)[0] if spare else lines[row].rstrip(" ")
+        lines[row] = separator.join([line, str(label), f"{confidence:.4f}".replace(".", mark)])
+    header = io.StringIO()
+    own = layout.names if len(layout.names) == len(names) == len(set(layout.names)) else names
+    csv.writer(header, delimiter=separator, lineterminator="").writerow([*kept_names(own).values(), *added])
+    if layout.header is not None:
+        line = lines[layout.header]
+        lines[layout.header] = line.removesuffix(line.lstrip("#/ ")) + header.getvalue()
+    elif source.suffix.lower() != ".pts":
+        lines.insert(layout.rows[0], ("" if source.suffix.lower() == ".csv" else "# ") + header.getvalue())
+    target.write_text("\n".join(lines), encoding="utf-8")
+
+
+def write(target: Path, columns: Columns, _: Declared) -> None:
+    import pandas
+
+    pandas.DataFrame(columns).to_csv(target, index=False, na_rep="nan")
