@@ -11,6 +11,7 @@ from orchestrator.cli.export import export
 from orchestrator.cli.init import init
 from orchestrator.cli.inspect import inspect
 from orchestrator.cli.plan import plan
+from orchestrator.cli.predict import predict
 from orchestrator.cli.prepare import prepare
 from orchestrator.cli.report import report
 from orchestrator.cli.run import run
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (run, plan, report, ui, export, prepare, inspect, init, doctor):
+for command in (run, plan, report, ui, export, predict, prepare, inspect, init, doctor):
     app.command()(command)
 app.add_typer(store_commands, name="store")
 

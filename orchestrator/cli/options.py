@@ -21,3 +21,11 @@ StoreUrl = Annotated[
 Keep = Annotated[
     list[str] | None, typer.Option(metavar="STEP", help="Accept this step's stored result even if older code made it.")
 ]
+ColumnNames = Annotated[
+    str | None,
+    typer.Option(metavar="NAMES", help="The columns of a text or NumPy file, as in x,y,z,intensity,r,g,b."),
+]
+
+
+def column_names(option: str | None) -> tuple[str, ...] | None:
+    return tuple(name.strip() for name in option.split(",")) if option else None

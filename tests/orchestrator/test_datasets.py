@@ -124,7 +124,7 @@ def test_the_proposed_split_can_be_pasted_into_an_experiment(study, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("inspect", "README.md"), "README.md is a file"),
+        (("inspect", "README.md"), "README.md: has none of the extensions of a scan"),
         (("inspect", "docs"), "docs: not a prepared dataset"),
         (("inspect", "docs", "--dataset=scanet"), "Did you mean 'scannet'"),
         (("prepare", "s3dis", "docs", "docs"), "docs holds the release"),

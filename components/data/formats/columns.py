@@ -61,7 +61,8 @@ def scan_of(name: str, columns: Mapping[str, np.ndarray], declared: Declared, to
         degrees=declared.degrees or bool(named(axes, GEOGRAPHIC)),
     )
     fields = {own: values for own, values in columns.items() if own not in axes + channels + normals}
-    return Scan(name, stacked(axes).astype(np.float64, copy=False), color, normal, intensity, fields, declared)
+    coord = stacked(axes).astype(np.float64, copy=False)
+    return Scan(name, coord, color, normal, intensity, fields, declared, bool(channels) and color is None)
 
 
 def scan_of_arrays(

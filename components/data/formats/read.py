@@ -63,7 +63,7 @@ def format_of(path: Path) -> str:
 def read_scan(path: Path, columns: Sequence[str] | None = None) -> Scan:
     """Read a whole scan. `columns` names those of a text or NumPy file, and other formats ignore it."""
     kind = format_of(path)
-    with _reading(path, kind):
+    with reading(path, kind):
         if kind == "text":
             return text.read(path, columns)
         if kind == "NumPy":
@@ -77,12 +77,12 @@ def read_stretches(path: Path, columns: Sequence[str] | None = None) -> Iterator
     if format_of(path) != "LAS":
         yield read_scan(path, columns)
         return
-    with _reading(path, "LAS"):
+    with reading(path, "LAS"):
         yield from las.stretches(path)
 
 
 @contextmanager
-def _reading(path: Path, kind: str) -> Iterator[None]:
+def reading(path: Path, kind: str) -> Iterator[None]:
     """The libraries meet a damaged file with errors of every type."""
     try:
         yield

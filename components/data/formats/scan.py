@@ -40,6 +40,8 @@ class Scan:
     fields: dict[str, np.ndarray] = field(default_factory=dict)
     """Every field but coordinates, colour and normals, as stored, with N rows. The intensity is among them."""
     declared: Declared = Declared()
+    blank_colour: bool = False
+    """Whether the file has fields for colour, and they are all zero."""
 
     def __len__(self) -> int:
         return len(self.coord)
