@@ -14,6 +14,7 @@ BENCHMARKS = {
     "sweep": "benchmarks.sweep",
     "cheap_trials": "benchmarks.cheap_trials",
     "search": "benchmarks.search",
+    "register": "benchmarks.register",
 }
 """Modules whose `run()` returns a list of `Row`."""
 

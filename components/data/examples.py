@@ -4,17 +4,20 @@
 those where it is 7 or 8. In the place of a field, a file beside the scan can be named: `room.ply#chairs.npy`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from components.data.formats.columns import scan_of_arrays
 from components.data.formats.read import read_scan
 from components.data.formats.scan import Scan, finite_rows
 from components.data.label_files import read_values
 from components.errors import BadInput, suggest
 from components.files import local_file
+
+ARRAYS = ("coord", "color", "normal", "intensity", "mask")
 
 
 @dataclass(frozen=True)
@@ -70,10 +73,19 @@ def read_example(given: Path, columns: Sequence[str] | None = None) -> Example:
     else:
         cause = f"{example.mask!r} is neither a field of the scan nor a file beside it"
         raise BadInput(f"{given}: {cause}. {suggest(example.mask, scan.fields)}")
-    return Example(scan, marked(found, example.values, len(scan), str(given)))
+    return Example(scan, _marked(found, example.values, len(scan), str(given)))
 
 
-def marked(found: np.ndarray, values: Sequence[int], points: int, name: str) -> np.ndarray:
+def example_of_arrays(arrays: Mapping[str, np.ndarray], name: str) -> Example:
+    if "coord" not in arrays or not arrays.keys() <= set(ARRAYS):
+        raise BadInput(f"{name}: needs `coord`, and can have {', '.join(ARRAYS[1:])}. It has {', '.join(arrays)}")
+    given = dict(arrays)
+    mask = given.pop("mask", None)
+    scan = scan_of_arrays(**given, name=name)
+    return Example(scan, np.ones(len(scan), bool) if mask is None else _marked(np.asarray(mask), (), len(scan), name))
+
+
+def _marked(found: np.ndarray, values: Sequence[int], points: int, name: str) -> np.ndarray:
     """Return which points have one of the values. With none given, `found` must itself be a mask."""
     if found.shape not in ((points,), (points, 1)) or found.dtype.kind not in "biuf":
         raise BadInput(f"{name}: the mask needs one number for each of {points:,} points, and has {found.size:,} items")

@@ -10,7 +10,6 @@ from components.training.settings import Scoring
 from components.zeroshot.settings import Calibration, Heads
 
 Kind = Literal["base", "few_shot", "zero_shot", "examples", "name"]
-REGISTERED = ("examples", "name")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ from components.inference.card import Card
 from components.inference.decode import decode
 from components.inference.folder import CARD, Contents, read_folder
 from components.inference.model import Model
+from components.inference.registered import Detectors
 from components.inference.segmentor import Segmentor
 from components.settings import BadSetting
 from components.zeroshot.branches import Branches
@@ -26,7 +27,10 @@ class Exported:
 def load_exported(folder: Path | str, device: str = "cpu", trust_code: bool = False) -> Exported:
     """Without `trust_code`, a model that names a backbone or a calibration from outside the project is refused."""
     folder = Path(folder).expanduser()
-    contents = read_folder(folder)
+    return from_contents(read_folder(folder), device, trust_code, folder)
+
+
+def from_contents(contents: Contents, device: str = "cpu", trust_code: bool = False, folder: Path = Path()) -> Exported:
     try:
         card = decode(contents.record, Card, trust_code)
     except BadSetting as error:
@@ -47,7 +51,8 @@ def _build(card: Card, contents: Contents) -> Model:
     with torch.random.fork_rng(devices=[]):
         if card.heads and card.calibration:
             zero_shot = Branches.load(card.heads, parts["branches"]), card.calibration
-        model = Model(Segmentor.load(card.segmentor, parts["segmentor"]).eval(), zero_shot, card.scoring)
+        registered = Detectors.load(parts["registered"]) if "registered" in parts else None
+        model = Model(Segmentor.load(card.segmentor, parts["segmentor"]).eval(), zero_shot, card.scoring, registered)
     if model.num_classes != len(card.classes):
         raise ValueError(f"they tell {model.num_classes} classes apart, and it lists {len(card.classes)}")
     return model

@@ -9,8 +9,11 @@ from torch import Tensor
 from components.backbones.inputs import Voxels
 from components.data.scene import Scene
 from components.inference.passes import Labelled, label_scene
+from components.inference.registered import Detectors
 from components.inference.segmentor import Segmentor
+from components.inference.traits import traits
 from components.parts import build
+from components.sparse.level import Level
 from components.training.settings import Scoring
 from components.zeroshot.branches import Branches
 from components.zeroshot.settings import Calibration
@@ -24,15 +27,17 @@ class Model:
     zero_shot: tuple[Branches, Calibration] | None = None
     """Replaces the segmentor's own heads when there are zero-shot classes."""
     scoring: Scoring = field(default_factory=Scoring)
+    registered: Detectors | None = None
 
     @property
     def num_classes(self) -> int:
-        return len(self.zero_shot[0].text) if self.zero_shot else self.segmentor.num_classes
+        own = len(self.zero_shot[0].text) if self.zero_shot else self.segmentor.num_classes
+        return own + len(self.registered or ())
 
     def to(self, device: str) -> "Model":
-        self.segmentor.to(device)
-        if self.zero_shot:
-            self.zero_shot[0].to(device)
+        for module in (self.segmentor, self.zero_shot and self.zero_shot[0], self.registered):
+            if module:
+                module.to(device)
         return self
 
     def label(self, scene: Scene, origin: np.ndarray | None = None) -> Labelled:
@@ -46,7 +51,14 @@ class Model:
         return self.label(scene, origin).label
 
     def _probabilities(self, voxels: Voxels) -> Tensor:
-        feat = self.segmentor.backbone(voxels)
+        if self.registered is None:
+            return self.own_scores(self.segmentor.backbone(voxels))
+        level = Level(voxels.sites)
+        found = traits(self.segmentor.backbone, voxels, level)
+        return self.registered.extend(self.own_scores(found[:, : self.segmentor.width].contiguous()), found, level)
+
+    def own_scores(self, feat: Tensor) -> Tensor:
+        """Return (M, C) scores of the classes that the run taught, for the backbone's (M, width) features."""
         if self.zero_shot is None:
             return self.segmentor.classify(feat).softmax(dim=1)
         branches, calibration = self.zero_shot

@@ -25,4 +25,6 @@ def bank_rows(model: Encoder, scene: Scene, label: np.ndarray, count: int, rng: 
     normal = estimate_normals(voxels.coord.cpu().numpy(), scene.coord[rows])
     looks: Arrays = {name: scene.arrays[name][rows] for name in ("color", "intensity") if name in scene.arrays}
     looks["upright"] = np.abs(normal[:, 2]) < 0.5
+    if "height" in model.inputs:
+        looks["height"] = scene.coord[rows, 2]
     return {"traits": found.clip(-LARGEST, LARGEST).astype(np.float16), "label": label[rows]} | looks

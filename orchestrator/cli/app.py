@@ -13,6 +13,7 @@ from orchestrator.cli.inspect import inspect
 from orchestrator.cli.plan import plan
 from orchestrator.cli.predict import predict
 from orchestrator.cli.prepare import prepare
+from orchestrator.cli.register import register
 from orchestrator.cli.report import report
 from orchestrator.cli.run import run
 from orchestrator.cli.store import commands as store_commands
@@ -29,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (run, plan, report, ui, export, predict, prepare, inspect, init, doctor):
+for command in (run, plan, report, ui, export, predict, register, prepare, inspect, init, doctor):
     app.command()(command)
 app.add_typer(store_commands, name="store")
 
