@@ -10,6 +10,7 @@ from components.data.formats.settings import Units, Up
 from components.errors import BadInput
 from components.vlm.settings import Text
 from orchestrator import api
+from orchestrator.cli.options import ColumnNames, column_names
 
 NAMES_ARE_WEAK = (
     "A name alone is weak. In our tests on S3DIS rooms, classes added so reached an IoU of @@, where five examples "
@@ -35,7 +36,7 @@ def register(
     name: Names = None,
     units: Annotated[Units | None, typer.Option(help="Of the examples that declare none. By default m.")] = None,
     up: Annotated[Up | None, typer.Option(help="Their axis that points up. By default z.")] = None,
-    columns: Annotated[str | None, typer.Option(metavar="x,y,z,...", help="Of text and NumPy examples.")] = None,
+    columns: ColumnNames = None,
     anyway: Annotated[bool, typer.Option("--anyway", help="Take examples that do not suit the model.")] = False,
     encoder: Annotated[str, typer.Option(help="The text encoder for --name.")] = str(Text.encoder),
     trust_code: Annotated[bool, typer.Option("--trust-code", help="Import a backbone that the model names.")] = False,
@@ -55,9 +56,8 @@ def register(
         raise BadInput("--out: name another folder than MODEL, since a class cannot be taken out again")
     check_destination(out)
     before = api.load_model(model, trust_code=trust_code)
-    named = [part.strip() for part in columns.split(",")] if columns else None
     after = before.register(
-        files, name or (), units=units, up=up, columns=named, anyway=anyway, encoder=encoder, seed=seed
+        files, name or (), units=units, up=up, columns=column_names(columns), anyway=anyway, encoder=encoder, seed=seed
     )
     after.save(out)
     for label, added in enumerate(after.provenance["registered"][len(before.classes) - len(after.classes) :]):

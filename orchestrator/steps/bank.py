@@ -3,7 +3,7 @@
 import numpy as np
 
 from components.backbones.settings import Network
-from components.data.scene import Scene
+from components.data.normals import are_estimated
 from components.data.spacing import point_spacing
 from components.randomness import stream
 from components.registration.bank import ROWS, bank_rows
@@ -34,7 +34,8 @@ def run(
     yield Shard("bank", {name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
     few = [scenes[index] for index in shown_scenes(len(scenes))]
     spacing = float(np.median([point_spacing(scene.coord) for scene in few]))
-    normals = _normals(few) if "normal" in segmentor.inputs else "none"
+    normals = "estimated" if all(are_estimated(scene.normal) for scene in few) else "stored"
+    normals = normals if "normal" in segmentor.inputs else "none"
     context.summary["model"] = {"codes": codes, "label_field": label_field, "normals": normals, "spacing": spacing}
 
 
@@ -49,8 +50,3 @@ def _covering(given: Artifact, num_base: int) -> list[int]:
             chosen.append(index)
             wanted -= present
     return chosen
-
-
-def _normals(scenes: list[Scene]) -> str:
-    """Estimated normals all face one way, and a scanner's or a mesh's do not."""
-    return "estimated" if all((scene.normal.sum(axis=1) >= 0).all() for scene in scenes) else "stored"
