@@ -69,7 +69,7 @@ def compare(folder: Path, rooms: list[Path], shots: dict[str, list[Path]], full_
         notes, times = [], []
         for name, own in shots.items():
             arguments = [f"--example={name}={_example(room, name, route, folder)}" for room in own]
-            command = [sys.executable, "-m", "orchestrator", "register", folder / "base", "--out", folder / "more"]
+            command = [sys.executable, "-m", "orchestrator", "register", f"{folder}/base", f"--out={folder}/more"]
             began = time.perf_counter()
             subprocess.run([*command, *([f"--name={name}"] if route == "name" else arguments)], check=True, cwd=ROOT)
             times.append(time.perf_counter() - began)

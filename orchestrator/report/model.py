@@ -15,22 +15,18 @@ from orchestrator.store.volume import DamagedBlob
 AGAIN = "Run the experiment again, which computes only what is missing"
 
 
-class NotExportable(BadInput):
-    """The run is whole, but what it scored is not a model that can label a scan alone."""
-
-
 def chosen_model(run: Run, variant: str | None = None) -> Contents:
     """Return a search's best trial, or the first repeat of a comparison's variant, by default of its first."""
-    trial = _chosen_trial(run, variant)
+    trial = chosen_trial(run, variant)
     test = _manifest(run, trial["keys"], "test")
     settings = _for_people(test.key.work["settings"])
     if test.key.work["function"] != EXPORTABLE:
-        raise NotExportable(
+        raise BadInput(
             f"{_title(run, trial)} is a baseline with a classifier of its own, which cannot be exported. "
             "The recipes anyshot, gfs_vl and semabc can"
         )
     if "(a path)" in str(settings):
-        raise NotExportable(f"{_title(run, trial)} has a part that reads a file, which a model folder cannot hold")
+        raise BadInput(f"{_title(run, trial)} has a part that reads a file, which a model folder cannot hold")
     bank, inputs = _manifest(run, trial["keys"], "bank"), test.key.work["inputs"]
     if bank.key.work["inputs"]["weights"] != inputs["weights"]:
         raise BadInput(f"{run.name}: the stored bank was made from other weights than were tested. {AGAIN}")
@@ -51,7 +47,7 @@ def chosen_model(run: Run, variant: str | None = None) -> Contents:
     return Contents(record, {name: dict(arrays) for name, arrays in parts.items()})
 
 
-def _chosen_trial(run: Run, variant: str | None) -> dict[str, Any]:
+def chosen_trial(run: Run, variant: str | None = None) -> dict[str, Any]:
     results = run.results
     names = [row["variant"] for row in results.get("variants", ())]
     if variant is not None and variant not in names:

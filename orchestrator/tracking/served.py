@@ -1,0 +1,36 @@
+"""What MLflow loads for a logged model. This file is copied into it, so that nothing is pickled."""
+
+from typing import Any
+
+import mlflow
+import numpy as np
+import pandas as pd
+
+from components.data.formats.columns import name_columns, scan_of
+from components.data.formats.scan import Declared
+from components.errors import BadInput
+from orchestrator import api
+
+INPUT = "the model's input"
+
+
+class Served(mlflow.pyfunc.PythonModel):
+    def load_context(self, context: Any) -> None:
+        self.model = api.load_model(context.artifacts["model"], trust_code=context.model_config["trust_code"])
+
+    # MLflow would take type hints for a schema, and check each row against them.
+    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+        """Label one scan: a table with the columns of a CSV scan, or an (N, 3 or more) array."""
+        if isinstance(model_input, pd.DataFrame) and not isinstance(model_input.columns, pd.RangeIndex):
+            columns = {str(name): column.to_numpy() for name, column in model_input.items()}
+        elif np.ndim(model_input) == 2:
+            columns = dict(name_columns(INPUT, list(np.asarray(model_input).T), None))
+        else:
+            raise BadInput(f"{INPUT} must be a table with a row for each point")
+        scan = scan_of(INPUT, columns, Declared())
+        label, confidence = self.model.predict(scan.coord, scan.color, scan.normal, scan.intensity)
+        names = np.array([*self.model.classes, ""], dtype=object)
+        return pd.DataFrame({"label": label, "confidence": confidence, "class": names[label]})
+
+
+mlflow.models.set_model(Served())
