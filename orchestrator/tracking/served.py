@@ -2,9 +2,10 @@
 
 from typing import Any
 
-import mlflow
 import numpy as np
 import pandas as pd
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel
 
 from components.data.formats.columns import name_columns, scan_of
 from components.data.formats.scan import Declared
@@ -14,7 +15,7 @@ from orchestrator import api
 INPUT = "the model's input"
 
 
-class Served(mlflow.pyfunc.PythonModel):
+class Served(PythonModel):
     def load_context(self, context: Any) -> None:
         self.model = api.load_model(context.artifacts["model"], trust_code=context.model_config["trust_code"])
 
@@ -33,4 +34,4 @@ class Served(mlflow.pyfunc.PythonModel):
         return pd.DataFrame({"label": label, "confidence": confidence, "class": names[label]})
 
 
-mlflow.models.set_model(Served())
+set_model(Served())

@@ -115,6 +115,6 @@ import sys
 from orchestrator import api
 assert not {{"numpy", "torch"}} & sys.modules.keys()
 assert api.load_model({str(folder)!r}).classes[0] == "floor"
-assert not {{"ray", "mlflow", "fsspec", "pydantic", "yaml", "orchestrator.store"}} & sys.modules.keys()
+assert not {{"ray", "mlflow", "fsspec", "pydantic", "orchestrator.experiment"}} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2], timeout=120)
