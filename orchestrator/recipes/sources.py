@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+from components.data.folder.listing import root_of
 from components.data.settings import Dataset, FolderSettings, Split
 from components.errors import BadInput
 from components.parts import build
@@ -32,6 +33,8 @@ class Source:
 
 def _scene_files(data: Dataset, split: Split, names: list[str] | None) -> dict[str, list[Path]]:
     reader = build(data)
+    if isinstance(data, FolderSettings):
+        root_of(data).is_dir()  # lists a bucket once, and not for each file
     return {name: reader.files(name) for name in (reader.names(split) if names is None else names)}
 
 

@@ -87,7 +87,7 @@ _here = FileDigests(None)
 def unchanged(sources: Mapping[str, str]) -> Iterator[None]:
     """Refuse a step's work unless its files are what its key says, from its start to its end."""
     pinned = {field: value for field, value in sources.items() if isinstance(value, Pinned)}
-    was_patient, listings.is_patient = listings.is_patient, True
+    was_in_step, listings.in_step = listings.in_step, True
     try:
         before = {field: value.stamps for field, value in pinned.items()}
         if any(_stamps_now(value) != value.stamps for value in pinned.values()):
@@ -98,7 +98,7 @@ def unchanged(sources: Mapping[str, str]) -> Iterator[None]:
             if _stamps_now(value) != before[field]:
                 raise _replaced(field)
     finally:
-        listings.is_patient = was_patient
+        listings.in_step = was_in_step
 
 
 def _as_planned(field: str, planned: Pinned) -> str:

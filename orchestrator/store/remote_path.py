@@ -31,8 +31,8 @@ class Listings:
 
     def __init__(self) -> None:
         self.seen: dict[tuple[str, ...], Tree | Entry | None] = {}
-        self.is_patient = False
-        """In a step, silence is an outage. Before that it is more likely a wrong address."""
+        self.in_step = False
+        """In a step, silence is an outage. Before that it is more likely a wrong address, and no file is kept."""
 
     def find(self, path: "RemotePath") -> Tree | Entry | None:
         parts = path.parts
@@ -49,7 +49,7 @@ class Listings:
 
         url = str(path)
         tree: Any = {}
-        if not self.is_patient:
+        if not self.in_step:
             try:
                 s3.reach(url)
             except OSError as error:
@@ -143,7 +143,8 @@ class RemotePath(PosixPath):
         with naming(target), target.open("w+b") as copy:
             if not node_cache().copy_out(name, copy):
                 self._download(copy)
-                node_cache().add(name, copy)
+                if listings.in_step:
+                    node_cache().add(name, copy)
 
     def _download(self, target: BinaryIO) -> None:
         try:

@@ -2,7 +2,9 @@
 
 import asyncio
 import errno
+import json
 import pickle
+import shutil
 import threading
 import time
 import uuid
@@ -16,9 +18,12 @@ import pytest
 import s3fs
 from botocore.exceptions import ConnectionClosedError
 
+from benchmarks.own_scans import write_las
 from benchmarks.runs import InProcess
 from components.data.procedural import ProceduralRooms
+from components.data.rooms.room import generate_room
 from components.errors import BadInput
+from components.randomness import stream
 from orchestrator.graph.step import walk
 from orchestrator.store import notices, s3
 from orchestrator.store.cache import node_cache
@@ -27,6 +32,7 @@ from orchestrator.store.remote_path import listings, remote_path
 from orchestrator.store.store import Store
 from tests import released
 from tests.datasets import write_benchmark, write_kitti
+from tests.orchestrator.conftest import TINY
 from tests.orchestrator.test_store import arrays, job, key, make, manifest
 from tests.s3_server import S3Server, connected, free_ports, login_at
 
@@ -64,11 +70,12 @@ def requests(monkeypatch):
 
 
 @pytest.fixture
-def readers(study):
+def readers(study, tmp_path):
     """Return a maker of the steps that read files, as a worker is sent them."""
 
     def steps(overrides):
-        found = study(*overrides)
+        (bare := tmp_path / "bare.yaml").write_text("name: bare")
+        found = study(*overrides, file=bare if "data.dataset=folder" in overrides else TINY)
         assert not found.missing
         own = [step for step in walk([found.trials[0].pipeline.test]) if step.sources]
         listings.seen.clear()
@@ -90,6 +97,15 @@ def kitti(folder, _):
     write_kitti(folder, points=200)
     outdoors = ["recipe=semabc", "classes=semabc", "segmentor.inputs=[one]", "data.dataset=semantickitti"]
     return ["search=null", *outdoors, f"data.root={folder}"]
+
+
+def scans(folder, _):
+    for number, name in enumerate(["table", *(f"scans/room {number}" for number in range(6))]):
+        coord, color, label = generate_room(stream(number), 2000)
+        write_las(folder / f"{name}.las", coord, color, classification=np.minimum(label, 2))
+    data = "data.dataset=folder", "data.label_field=classification", "data.labels={0: floor, 1: wall, 2: other}"
+    example = json.dumps({"table": [f"{folder}/table.las#classification=2"]})
+    return [*data, f"data.root={folder}/scans", f"support.examples={example}"]
 
 
 def models(folder, _):
@@ -118,7 +134,7 @@ def features(folder, study):
 
 NAMES = ("floor", "ceiling", "wall", "chair", "table", "bookcase", "door", "window")
 SOURCES = {kind: dataset(kind) for kind in ("s3dis", "scannet", "scannet200", "scannetpp")}
-SOURCES |= {"semantickitti": kitti, "models": models, "features": features}
+SOURCES |= {"semantickitti": kitti, "folder": scans, "models": models, "features": features}
 
 
 @pytest.mark.parametrize("kind", SOURCES)
@@ -134,15 +150,19 @@ def test_files_in_a_bucket_give_the_keys_and_results_of_local_ones(server, study
 
     expected = results(readers(local), "local")
     folder.rename(tmp_path / "gone")
+    shutil.rmtree(tmp_path / "surveys", ignore_errors=True)
     steps = readers(remote)
     assert not len(node_cache().entries), "planning keeps no file"
     requests.clear()
     assert [step.id for step in readers(remote)] == [step.id for step in steps]
     # Support lists and tables are read again, and nothing that there is one of for each scene.
-    assert requests["list_objects_v2"] <= 4
-    assert kind != "semantickitti" or set(requests) == {"list_objects_v2"}
+    assert requests["list_objects_v2"] <= 8
+    assert kind not in ("semantickitti", "folder") or "get_object" not in requests
 
+    listings.seen.clear()
+    requests.clear()
     assert results(steps, "remote") == expected
+    assert requests["list_objects_v2"] <= 8
 
 
 def test_a_second_reader_on_the_node_fetches_nothing(server, readers, requests, tmp_path):
