@@ -156,7 +156,7 @@ def _are_colours(columns: Sequence[np.ndarray]) -> bool:
 
 def _are_labels(column: np.ndarray) -> bool:
     values = np.unique(column[np.isfinite(column)])
-    return bool(len(values) <= MOST_LABELS and (values % 1 == 0).all() and peak(values) < 100)
+    return bool(len(values) <= MOST_LABELS and (values % 1 == 0).all() and ((values >= -1) & (values < 100)).all())
 
 
 def _unpacked(packed: np.ndarray) -> np.ndarray:

@@ -89,8 +89,8 @@ def columns_of(path: Path, layout: Layout, given: Sequence[str] | None) -> Colum
         names = [name or f"column{place + 1}" for place, name in enumerate(names)]
         if twice := [name for name in names if names.count(name) > 1]:
             raise BadInput(f"{path}: its header names {twice[0]!r} twice")
-    elif not given and path.suffix.lower() == ".pts" and len(values) in (4, 7):
-        names = list(PTS_COLUMNS[: len(values)])
+    elif not given and path.suffix.lower() == ".pts" and _in_pts_order(values):
+        names = [*PTS_COLUMNS, *(f"column{place + 1}" for place in range(7, len(values)))][: len(values)]
     used = [own for choices in (COORD, COLOUR, NORMAL, INTENSITY) for own in named(names, choices)]
     for place, column in enumerate(values):
         if column.dtype.kind not in "iuf" and (not names or (place < len(names) and names[place] in used)):
@@ -169,6 +169,11 @@ def _as_point(line: str, with_text: bool) -> str | None:
         if len(found) >= 3 and (sum(numbers) >= 3 if with_text else numbers[0] and 2 * sum(numbers) > len(found)):
             return separator
     return None
+
+
+def _in_pts_order(values: list[np.ndarray]) -> bool:
+    """Some programs leave out the intensity, and some add columns."""
+    return len(values) in (4, 7) or (len(values) > 8 and all(column.dtype.kind == "i" for column in values[4:7]))
 
 
 def _without_counts(path: Path, lines: list[str], filled: list[int], rows: list[int]) -> list[int]:

@@ -1,0 +1,216 @@
+import csv
+import json
+
+import laspy
+import numpy as np
+import pye57
+import pyproj
+import pytest
+from plyfile import PlyData
+from pypcd4 import PointCloud
+from scipy.spatial.transform import Rotation
+from typer.testing import CliRunner
+
+from components.data.formats import las
+from components.data.formats.columns import scan_of_arrays
+from components.data.formats.frame import localise
+from components.data.formats.read import read_scan, read_stretches
+from components.data.formats.write import suffix_for, write_labelled
+from components.errors import BadInput
+from orchestrator.cli.app import app
+from tests.scan_files import SAVERS, save, save_las
+
+RNG = np.random.default_rng(0)
+COORD = RNG.integers(0, 4000, (300, 3)) / 1000
+COLOR = RNG.integers(0, 256, (300, 3)).astype(np.uint8)
+FAR = np.array([500_000, 5_400_000, 300])
+
+
+def labelled_copy(source, folder, wanted=None, codes=None):
+    """Write made-up labels, and return the new file and those labels."""
+    count = len(read_scan(source))
+    label, target = np.arange(count, dtype=np.int32) % 7, folder / f"labelled{suffix_for(source, wanted)}"
+    assert write_labelled(source, target, wanted, [(label, (label / 8).astype(np.float32))], codes=codes) == []
+    return target, label
+
+
+def assert_keeps_everything(source, target, label):
+    old, new = read_scan(source), read_scan(target)
+    for name in ("coord", "color", "normal", "intensity"):
+        np.testing.assert_array_equal(getattr(new, name), getattr(old, name))
+    for name, values in old.fields.items():
+        np.testing.assert_array_equal(new.fields["original_label" if name == "label" else name], values)
+    assert new.declared == old.declared
+    # Plain arrays and PTS have no names for their columns.
+    *_, found, confidence = (values for name, values in new.fields.items() if name != "scan")
+    np.testing.assert_array_equal(found, label)
+    np.testing.assert_array_equal(confidence, label / 8)
+
+
+@pytest.mark.parametrize("suffix", SAVERS)
+def test_each_format_is_read_in_full_precision_and_written_back_with_labels(tmp_path, suffix):
+    source = save(tmp_path / f"room{suffix}", COORD + FAR, COLOR)
+    scan = read_scan(source)
+
+    assert np.abs(scan.coord - COORD - FAR).max() < 1e-6
+    assert np.array_equal(scan.color, COLOR)
+    assert np.array_equal(localise(scan).coord, localise(scan_of_arrays(COORD)).coord)
+    assert_keeps_everything(source, *labelled_copy(source, tmp_path))
+
+
+@pytest.mark.parametrize("suffix", SAVERS)
+def test_a_file_that_is_cut_short_or_misnamed_is_refused(tmp_path, suffix):
+    source = save(tmp_path / f"room{suffix}", COORD, COLOR)
+    data = source.read_bytes()
+    misnamed = source.with_suffix(".las" if suffix == ".ply" else ".ply")
+    misnamed.write_bytes(data)
+    source.write_bytes(
+        data[: data.index(b"\n", 999) + 12] if suffix in (".xyz", ".csv") else data[: len(data) * 2 // 3]
+    )
+
+    with pytest.raises(BadInput, match=rf"room\{suffix}.*cut short"):
+        read_scan(source)
+    with pytest.raises(BadInput, match="wrong extension"):
+        read_scan(misnamed)
+
+
+@pytest.mark.parametrize("wanted", ["las", "laz", "ply", "pcd", "csv"])
+def test_another_format_keeps_the_points_and_their_fields(tmp_path, wanted):
+    source, coord = tmp_path / "room.npz", np.vstack([COORD[1:] + FAR, np.full(3, np.nan)])
+    np.savez(source, coord=coord, color=COLOR, intensity=np.arange(300), label=np.arange(300) % 3, time=COORD[:, 0])
+    target, label = labelled_copy(source, tmp_path, wanted)
+    scan = read_scan(target)
+
+    assert np.abs(scan.coord - coord)[:-1].max() < 1e-6
+    assert scan.field("withheld")[-1] if wanted in ("las", "laz") else np.isnan(scan.coord[-1]).all()
+    assert np.array_equal(scan.color, COLOR)
+    expected = {"intensity": np.arange(300), "original_label": np.arange(300) % 3, "time": COORD[:, 0], "label": label}
+    for name, values in expected.items():
+        assert np.array_equal(scan.field(name), values)
+
+
+def test_las_keeps_its_system_and_takes_codes(tmp_path):
+    source = save_las(tmp_path / "survey.laz", COORD + FAR, COLOR, pyproj.CRS("EPSG:2263+5703"))
+    target, label = labelled_copy(source, tmp_path, codes=np.arange(60, 67))
+    as_ply, _ = labelled_copy(source, tmp_path, "ply")
+
+    assert np.array_equal(laspy.read(target).classification, label + 60)
+    assert laspy.read(target).header.parse_crs() == laspy.read(source).header.parse_crs()
+    assert read_scan(as_ply).declared == read_scan(source).declared
+    # x and y are in feet and z in metres, and what the file declares holds.
+    sides = np.ptp(localise(read_scan(source), units="mm").coord, axis=0)
+    assert sides == pytest.approx(np.ptp(COORD, axis=0) * [0.3048, 0.3048, 1], abs=0.002)
+
+
+def test_a_dark_stretch_of_16_bit_colour_is_not_taken_for_8_bits(tmp_path, monkeypatch):
+    monkeypatch.setattr(las, "STRETCH", 100)
+    deep = COLOR.astype(np.uint16) * np.where(np.arange(300) < 100, 1, 257).astype(np.uint16)[:, None]
+    source = save_las(tmp_path / "room.las", COORD, deep)
+
+    assert np.array_equal(np.concatenate([scan.color for scan in read_stretches(source)]), deep >> 8)
+
+
+@pytest.mark.parametrize("stored", [COLOR / 255, COLOR * 1.0, COLOR.astype(int) * 256, COLOR / 127.5 - 1])
+def test_colour_of_any_range_becomes_8_bits(stored):
+    assert np.array_equal(scan_of_arrays(COORD, stored).color, COLOR)
+    assert scan_of_arrays(COORD, stored * 0).color is None
+
+
+@pytest.mark.parametrize("up", ["y", "-y", "x", "-x", "-z"])
+def test_the_up_axis_is_turned_and_never_mirrored(up):
+    turned = localise(scan_of_arrays(np.eye(3), normal=np.eye(3)), up=up).normal
+    assert np.linalg.det(turned) == pytest.approx(1)
+    assert turned["xyz".index(up[-1]), 2] == (-1 if up[0] == "-" else 1)
+
+
+def test_degrees_are_refused_or_projected():
+    scan = scan_of_arrays(COORD * [2 / 111_320, 1 / 111_412, 1] + [10, 60, 0])
+    with pytest.raises(BadInput, match="--units degrees"):
+        localise(scan)
+    assert np.abs(localise(scan, "degrees").coord - localise(scan_of_arrays(COORD)).coord).max() < 0.02
+
+
+def test_every_scan_of_an_e57_is_moved_by_its_pose(tmp_path):
+    turn, source = Rotation.from_euler("z", 90, degrees=True), tmp_path / "stations.e57"
+    points = dict(zip(("cartesianX", "cartesianY", "cartesianZ"), COORD.T, strict=True))
+    with pye57.E57(str(source), "w") as file:
+        file.write_scan_raw(points | {"cartesianInvalidState": (np.arange(300) == 0).astype(np.int8)})
+        file.write_scan_raw(points, rotation=np.roll(turn.as_quat(), 1), translation=FAR * 1.0)
+    coord = read_scan(source).coord
+
+    assert np.isnan(coord[0]).all()
+    assert np.abs(coord - np.vstack([COORD, turn.apply(COORD) + FAR]))[1:].max() < 1e-6
+    target, label = labelled_copy(source, tmp_path)
+    assert np.array_equal(read_scan(target).field("label"), label)
+    np.testing.assert_array_equal(read_scan(target).coord, coord)
+
+
+@pytest.mark.parametrize("separator", [" ", "   ", "\t", ",", ", ", ";", "|"])
+@pytest.mark.parametrize(
+    "above", ["", "{}", "//{}", "Office 12, scanned 3 May 2024\n\n{}", "# by a scanner", "My room"]
+)
+def test_text_as_people_save_it(tmp_path, separator, above):
+    lines = [separator.join(map(str, [*point, *colour])) for point, colour in zip(COORD, COLOR, strict=True)]
+    lines = [line.replace(".", ",") + ";" for line in lines] if separator == ";" else lines
+    source = tmp_path / "room.txt"
+    text = "\n".join([above.format(separator.join("XYZRGB")), *lines, "", ""])
+    source.write_text(text, encoding="utf-8-sig", newline="\r\n")
+
+    assert np.array_equal(read_scan(source).coord, COORD)
+    assert np.array_equal(read_scan(source).color, COLOR)
+    assert_keeps_everything(source, *labelled_copy(source, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1 2 3\n4 five 6\n", "line 2: 'five' in column 2"),
+        ("1 two 3 4\n4 5 6 7\n", "line 1: 'two' in column 2"),
+        ("1 2 3\n\n4 5 6 7\n", "line 3: has 4 values"),
+        ("a,b,c\n1,2,3\n", "--columns"),
+        ("x;y;z\n1,5;2;3\n1.234,5;2;3\n", "line 3: '1.234,5'"),
+        ("Dear reader\n", "no line with the numbers"),
+    ],
+)
+def test_text_that_is_wrong_is_refused_by_line(tmp_path, text, message):
+    (tmp_path / "room.txt").write_text(text)
+    with pytest.raises(BadInput, match=message):
+        read_scan(tmp_path / "room.txt")
+
+
+def test_columns_with_no_names_are_told_apart_or_asked_for(tmp_path):
+    def read(*parts, columns=None):
+        np.save(tmp_path / "room.npy", np.column_stack([COORD, *parts]))
+        return read_scan(tmp_path / "room.npy", columns)
+
+    label, bright, normal = np.arange(300) % 5, np.arange(300) % 256, np.tile([0.6, 0, 0.8], (300, 1))
+    for parts in ([COLOR, label], [label, COLOR], [bright * 9, COLOR], [normal, COLOR], [COLOR, normal, label]):
+        assert np.array_equal(read(*parts).color, COLOR)
+    assert read(normal).color is None
+    assert read(label).intensity is None
+    with pytest.raises(BadInput, match="column 4 or 5"):
+        read(bright, COLOR)
+    assert np.array_equal(read(bright, COLOR, columns=list("xyzirgb")).intensity, bright)
+
+
+def test_a_header_can_declare_its_unit(tmp_path):
+    (tmp_path / "room.csv").write_text("Name,Northing (mm),Easting (mm),Height (mm)\nP1,0,0,0\nP2,2000,1000,500\n")
+    assert localise(read_scan(tmp_path / "room.csv")).coord.tolist() == [[0, 0, 0], [1, 2, 0.5]]
+
+
+def test_real_files_are_read_as_expected_and_written_back_whole(samples, tmp_path):
+    folder = samples / "formats"
+    with (folder / "EXPECTED.tsv").open() as table:
+        rows = list(csv.DictReader(table, delimiter="\t"))
+    assert rows
+    for row in rows:
+        source = folder / row["file"]
+        report = json.loads(CliRunner().invoke(app, ["inspect", str(source), "--json"]).stdout)
+        assert [report["points"], report["finite_points"]] == [int(row["points"]), int(row["finite_points"])]
+        for end in ("min", "max"):
+            assert report[end] == pytest.approx([float(row[f"{end}_{axis}"]) for axis in "xyz"], rel=0, abs=1e-6)
+        assert report["has_colour"] == (row["has_colour"] == "yes")
+        assert_keeps_everything(source, *labelled_copy(source, tmp_path))
+    assert len(PlyData.read(labelled_copy(folder / "diamond_ascii.ply", tmp_path)[0])["face"]) == 8
+    assert PointCloud.from_path(labelled_copy(folder / "office1.pcd", tmp_path)[0]).metadata.height == 480
+    assert len(laspy.read(labelled_copy(folder / "1_4_w_evlr.las", tmp_path)[0]).evlrs) == 1
