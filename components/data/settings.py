@@ -71,6 +71,10 @@ class ProceduralSettings(Dataset):
     seed: Whole = 0
     """Fixes the rooms. It is apart from the experiment's seed, so that seeds are compared on the same rooms."""
 
+    @property
+    def codes(self) -> dict[str, tuple[int, ...]]:
+        return {name: (value,) for value, name in enumerate(self.classes)}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Folders:

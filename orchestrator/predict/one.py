@@ -77,6 +77,8 @@ def _label_file(request: Request, exported: Exported, job: Job, tell: Callable[[
         blocks = truth.counting(tallied(shelf))
         if lost := write_labelled(job.scan, partial.target, request.format, blocks, request.columns, codes):
             notes.append(f"{job.target.suffix} cannot hold text, so these fields are left out: {', '.join(lost)}.")
+        if (request.label_field or request.label_file) and not truth.matrix.any():
+            notes.append(f"No value in {truth.source} is the code of one of the model's classes, so nothing is scored.")
         colours = class_colours(dict(zip(card.classes, card.kinds, strict=True)))
         summary = _summary(request, card, job, counts, colours, truth) | {"notes": notes}
         partial.summary.write_text(json.dumps(summary, indent=2))

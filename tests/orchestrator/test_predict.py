@@ -21,6 +21,7 @@ from components.inference.segmentor import Segmentor
 from components.inference.tiling import Runs, tiles
 from orchestrator import api
 from orchestrator.cli.app import app
+from tests.ray_nodes import RayCluster
 from tests.scan_files import SAVERS, save, save_las
 
 ROOMS = ProceduralRooms(ProceduralSettings(test=2, points=6000))
@@ -223,3 +224,20 @@ def test_labels_beside_a_scan_are_scored_and_an_outputs_own_are_not(predict, roo
     np.savetxt(tmp_path / "room.labels", true[1:], "%d")
     with pytest.raises(BadInput, match="5,999 labels"):
         predict(scan, "--label-file=.labels")
+
+
+@pytest.mark.slow
+def test_many_files_are_labelled_by_a_clusters_workers(folder, room, tmp_path):
+    scans = [save(tmp_path / f"room{number}.laz", room[0] + number, room[1]) for number in range(3)]
+    command = ["-m", "orchestrator", "predict", folder, "--format=npy", "--out", tmp_path / "out"]
+    with RayCluster(tmp_path / "cluster", cpus=2) as cluster:
+        cluster.script(*command, scans[0])
+        assert not tasks_run(cluster)
+        cluster.script(*command, *scans)
+        assert tasks_run(cluster)
+    for scan in scans:
+        assert np.array_equal(np.load(tmp_path / "out" / f"{scan.stem}.npy"), room[2])
+
+
+def tasks_run(cluster):
+    return any(":task_name:_work" in log.read_text() for log in cluster.temp.glob("session_latest/logs/worker-*.out"))

@@ -147,7 +147,7 @@ def _are_normals(columns: Sequence[np.ndarray]) -> bool:
 
 def _are_colours(columns: Sequence[np.ndarray]) -> bool:
     values = np.nan_to_num(np.stack(columns))
-    if values.min(initial=0) < 0 or peak(values) >= 2**16:
+    if not values.size or values.min() < 0 or peak(values) >= 2**16:
         return False
     # The three channels share a range, which tells them from a column of another kind beside them.
     deep = [peak(column) > 255 for column in values]

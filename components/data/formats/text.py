@@ -115,7 +115,6 @@ def _parse(path: Path, layout: Layout) -> list[np.ndarray]:
             decimal=decimal_mark(layout),
             header=None,
             skipinitialspace=True,
-            float_precision="round_trip",
             low_memory=False,
         )
     except pandas.errors.ParserError:
