@@ -7,7 +7,7 @@ import pye57
 import pyproj
 import pytest
 from plyfile import PlyData
-from pypcd4 import PointCloud
+from pypcd4 import Encoding, PointCloud
 from scipy.spatial.transform import Rotation
 from typer.testing import CliRunner
 
@@ -169,6 +169,8 @@ def test_text_as_people_save_it(tmp_path, separator, above):
         ("1 2 3\n\n4 5 6 7\n", "line 3: has 4 values"),
         ("a,b,c\n1,2,3\n", "--columns"),
         ("x;y;z\n1,5;2;3\n1.234,5;2;3\n", "line 3: '1.234,5'"),
+        ("x,y,z\n#VALUE!,2,3\n4,5,6\n", "line 2: '#VALUE!'"),
+        ("one 2 3\n4 5 6\n", "line 1: 'one'"),
         ("Dear reader\n", "no line with the numbers"),
     ],
 )
@@ -191,6 +193,24 @@ def test_columns_with_no_names_are_told_apart_or_asked_for(tmp_path):
     with pytest.raises(BadInput, match="column 4 or 5"):
         read(bright, COLOR)
     assert np.array_equal(read(bright, COLOR, columns=list("xyzirgb")).intensity, bright)
+
+
+@pytest.mark.parametrize("start", ["x,y,z\n,2,3", "x,y,z\nm,m,m\nNA,2,3", ",2,3", "#N/A,2,3", "# 7,8,9\nnan,2,3"])
+def test_a_first_point_with_a_value_missing_keeps_its_place(tmp_path, start):
+    (tmp_path / "room.csv").write_text(f"{start}\n4,5,6\n")
+    np.testing.assert_array_equal(read_scan(tmp_path / "room.csv").coord, [[np.nan, 2, 3], [4, 5, 6]])
+
+
+def test_headers_and_lines_that_the_libraries_would_refuse(tmp_path):
+    ply, pcd = (save(tmp_path / f"room{suffix}", COORD, COLOR) for suffix in (".ply", ".pcd"))
+    ply.write_bytes(ply.read_bytes().replace(b"element", "comment Büro\ncomment units mm\nelement".encode(), 1))
+    PointCloud.from_xyz_points(COORD).save(pcd, Encoding.ASCII)
+    pcd.write_bytes(pcd.read_bytes().replace(b"\n", b" \r\n"))
+
+    assert read_scan(ply).declared.metres == 0.001
+    for source in (ply, pcd):
+        assert np.abs(read_scan(source).coord - COORD).max() < 1e-6
+        assert_keeps_everything(source, *labelled_copy(source, tmp_path))
 
 
 def test_a_header_can_declare_its_unit(tmp_path):

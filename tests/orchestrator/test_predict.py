@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import laspy
 import numpy as np
@@ -112,6 +113,7 @@ def test_labels_depend_on_neither_frame_nor_order_nor_repeats_nor_strays(label, 
         == (with_strays.confidence[-4:] > 0).tolist()
         == [True, True, False, False]
     )
+    assert np.array_equal(label(np.vstack([coord, strays[1]]), np.vstack([color, color[0]])).label[:-1], expected)
     twice, colours = np.vstack([coord, coord]), np.vstack([color, 255 - color])
     assert np.array_equal(label(twice, colours).label, label(twice[::-1], colours[::-1]).label[::-1])
 
@@ -128,7 +130,7 @@ def test_a_streamed_and_tiled_file_agrees_with_the_whole(predict, label, room, t
     written = laspy.read(tmp_path / "out" / "floor.laz")
 
     assert len(shown) >= 8
-    assert min(shown) < max(shown) / 2
+    assert max(shown) < sum(shown) / 4
     assert (written.label == whole.label).mean() >= 0.99
     assert np.median(np.abs(written.confidence - whole.confidence)) < 1e-4
     assert np.array_equal(written.classification == 64, written.label == 2)
@@ -171,7 +173,8 @@ def test_odd_scans_are_labelled(predict, tmp_path, suffix):
     paths = [save(tmp_path / f"{name}{suffix}", at, np.full(at.shape, 90, np.uint8)) for name, at in scans.items()]
 
     for file, coord in zip(predict(*paths)["files"], scans.values(), strict=True):
-        assert file["finite_points"] == len(read_scan(tmp_path / "out" / file["output"])) == len(coord)
+        written = read_scan(Path(file["output"]), [*"xyzrgb", "label", "confidence"])
+        assert file["finite_points"] == (written.field("label") >= 0).sum() == len(coord)
 
 
 def test_a_scan_that_does_not_suit_the_model_is_refused_with_the_remedy(label, room):

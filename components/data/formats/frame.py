@@ -113,6 +113,7 @@ def _look_like_degrees(points: np.ndarray) -> bool:
     """Whether the points would be a needle in metres, and lie where longitudes and latitudes do."""
     if len(points) < 10:
         return False
-    low, high = np.array([(axis.min(), axis.max()) for axis in points.T]).T
+    # Quantiles, since one stray point would make a needle of any room.
+    low, high = np.quantile(points[:: 1 + len(points) // 10_000], [0.1, 0.9], axis=0)
     width, height = (high - low)[:2].max(), high[2] - low[2]
     return bool((np.maximum(-low, high)[:2] <= (180, 90)).all() and 0 < 100 * width < height)

@@ -1,6 +1,8 @@
 """PCD, through pypcd4."""
 
+import io
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +13,11 @@ from components.errors import BadInput
 
 # How pypcd4 starts the random names that it gives to padding.
 PADDING = "#$%&~~"
+HEADER_BYTES = 2**14
 
 
 def read(path: Path) -> Scan:
-    from pypcd4 import PointCloud
-
-    cloud = PointCloud.from_path(path)
+    cloud = _load(path)
     points = np.atleast_1d(cloud.pc_data)
     if len(points) != cloud.points:
         raise BadInput(f"{path}: is cut short or damaged. It holds {len(points):,} points, not {cloud.points:,}")
@@ -27,7 +28,7 @@ def copy(source: Path, target: Path, added: Columns) -> None:
     """The grid and the viewpoint stay. The copy is binary, since as text a packed colour loses its bits."""
     from pypcd4 import Encoding, PointCloud
 
-    cloud = PointCloud.from_path(source)
+    cloud = _load(source)
     old, points = cloud.metadata, np.atleast_1d(cloud.pc_data)
     metadata = old.derive(
         fields=(*kept_names(old.fields).values(), *added),
@@ -48,3 +49,13 @@ def write(target: Path, columns: Columns, _: Declared) -> None:
         columns["rgb"] = PointCloud.encode_rgb([columns.pop(name) for name in COLOUR[0]])
     types = [values.dtype for values in columns.values()]
     PointCloud.from_points(list(columns.values()), list(columns), types).save(target, Encoding.BINARY)
+
+
+def _load(path: Path) -> Any:
+    """In ASCII files pypcd4 wants one space between values and none around them, which few writers keep to."""
+    from pypcd4 import PointCloud
+
+    data = path.read_bytes()
+    if b"DATA ascii" in data[:HEADER_BYTES]:
+        data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
+    return PointCloud.from_fileobj(io.BytesIO(data))

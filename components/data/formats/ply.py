@@ -1,6 +1,9 @@
 """PLY, through plyfile."""
 
+import shutil
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
 
 from components.data.formats.columns import Columns, scan_of
 from components.data.formats.labelled import as_records, kept_names, with_added
@@ -8,11 +11,11 @@ from components.data.formats.scan import Declared, Scan
 from components.data.formats.units import comments_of, declared_by_comments
 from components.errors import BadInput
 
+HEADER_BYTES = 2**16
+
 
 def read(path: Path) -> Scan:
-    from plyfile import PlyData
-
-    data = PlyData.read(str(path))
+    data = _load(path)
     if "vertex" not in data:
         raise BadInput(f"{path}: has no element named vertex")
     vertex = data["vertex"]
@@ -24,7 +27,7 @@ def copy(source: Path, target: Path, added: Columns) -> None:
     """Faces, comments and the vertices' types stay. The copy is binary, which is many times faster to open."""
     from plyfile import PlyData, PlyElement, PlyListProperty
 
-    data = PlyData.read(str(source))
+    data = _load(source)
     old = data["vertex"]
     names = kept_names(old.data.dtype.names)
     lists = {names[field.name]: field for field in old.properties if isinstance(field, PlyListProperty)}
@@ -44,3 +47,19 @@ def write(target: Path, columns: Columns, declared: Declared) -> None:
 
     comments = [" ".join(line.encode("ascii", "replace").decode().split()) for line in comments_of(declared)]
     PlyData([PlyElement.describe(as_records(columns), "vertex")], byte_order="<", comments=comments).write(str(target))
+
+
+def _load(path: Path) -> Any:
+    """plyfile takes only ASCII, and comments often name a file or a person in other letters. Those become escapes."""
+    from plyfile import PlyData
+
+    with path.open("rb") as file:
+        header = file.read(HEADER_BYTES).partition(b"end_header")[0]
+        if header.isascii():
+            return PlyData.read(str(path))
+        with TemporaryFile() as escaped:
+            escaped.write(header.decode("utf-8", "backslashreplace").encode("ascii", "backslashreplace"))
+            file.seek(len(header))
+            shutil.copyfileobj(file, escaped)
+            escaped.seek(0)
+            return PlyData.read(escaped)

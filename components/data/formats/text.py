@@ -18,8 +18,9 @@ from components.errors import BadInput
 
 # The comma comes last, since it may be the decimal mark beside any of the others.
 SEPARATORS = (";", "\t", "|", " ", ",")
-NUMBER = re.compile(r"[-+]?((\d+[.,]?\d+|\d+\.?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I)
-COMMENTS = ("#", "//")
+NUMBER = re.compile(r"[-+]?((\d+[.,]\d+|\d+\.?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.ASCII)
+# A spreadsheet's errors, such as #N/A and #VALUE!, start no comment.
+COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")
 BLANK = ' \t;,|"\x1a'
 MOST_LINES_ABOVE = 200
 PTS_COLUMNS = ("x", "y", "z", "intensity", "red", "green", "blue")
@@ -53,23 +54,28 @@ def layout_of(path: Path, given: Sequence[str] | None) -> Layout:
     lines = read_text(path).split("\n")
     filled = [place for place, line in enumerate(lines) if line.strip(BLANK)]
     header: tuple[int, str, list[str]] | None = None
-    for place in filled[:MOST_LINES_ABOVE]:
+    top = filled[:MOST_LINES_ABOVE]
+    for place in top:
         if found := _as_header(lines[place]):
             header = place, *found
         elif separator := _as_point(lines[place], bool(header or given)):
-            rows = [row for row in filled if row >= place and not lines[row].lstrip().startswith(COMMENTS)]
+            width = len(cells(lines[place], separator))
+            above = [row for row in top if (header[0] if header else -1) < row < place]
+            # A point with a bad value is no title, or it would be dropped unnoticed.
+            first = next((row for row in above if _is_damaged(lines[row], separator, width, bool(header))), place)
+            rows = [row for row in filled if row >= first and not COMMENT.match(lines[row])]
             if path.suffix.lower() == ".pts":
                 rows = _without_counts(path, lines, filled, rows)
             if header:
                 return Layout(lines, rows, separator, header[0], header[2])
             # A header whose names are not known is still the line to add names to.
-            before = max((row for row in filled[:MOST_LINES_ABOVE] if row < place), default=None)
-            names = [] if before is None else cells(lines[before].lstrip("#/ "), separator)
-            if len(names) != len(cells(lines[place], separator)) or not (given or separator != " "):
-                return Layout(lines, rows, separator, None, [])
-            return Layout(lines, rows, separator, before, names)
-    if header and header[0] == filled[-1]:
-        return Layout(lines, [], header[1], header[0], header[2])
+            names = cells(lines[above[-1]].lstrip("#/ "), separator) if above and first == place else []
+            if len(names) == width and (given or (separator != " " and not COMMENT.match(lines[above[-1]]))):
+                return Layout(lines, rows, separator, above[-1], names)
+            return Layout(lines, rows, separator, None, [])
+    if header:
+        rows = [row for row in filled if row > header[0] and not COMMENT.match(lines[row])]
+        return Layout(lines, rows, header[1], header[0], header[2])
     raise BadInput(f"{path}: has no line with the numbers x, y and z. If its lines also hold text, give --columns")
 
 
@@ -158,7 +164,7 @@ def _as_header(line: str) -> tuple[str, list[str]] | None:
 
 def _as_point(line: str, with_text: bool) -> str | None:
     """Return the separator, if the line is a point. One that is half numbers is, so a damaged point is no title."""
-    if line.lstrip().startswith(COMMENTS):
+    if COMMENT.match(line):
         return None
     for separator in SEPARATORS:
         found = [cell for cell in cells(line, separator) if cell]
@@ -168,6 +174,14 @@ def _as_point(line: str, with_text: bool) -> str | None:
         if len(found) >= 3 and (sum(numbers) >= 3 if with_text else numbers[0] and 2 * sum(numbers) > len(found)):
             return separator
     return None
+
+
+def _is_damaged(line: str, separator: str, width: int, under_header: bool) -> bool:
+    found = cells(line, separator)
+    numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in found)
+    if COMMENT.match(line) or len(found) < 2:
+        return False
+    return numbers > 0 if under_header else 2 * numbers > max(width, len(found))
 
 
 def _in_pts_order(values: list[np.ndarray]) -> bool:
