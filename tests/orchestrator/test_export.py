@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from components.data.scene import Scene
 from components.errors import BadInput
 from components.inference.exported import load_exported
 from components.inference.folder import read_folder
+from components.inference.labelling import label_arrays
 from components.training.metrics import confusion
 from orchestrator import api
 from orchestrator.cli.app import app
@@ -41,7 +41,7 @@ def assert_reproduces_its_test(folder, run):
     )
     pairs = zip(run.shards(split, "points").values(), run.shards(split, "truth").values(), stored, strict=True)
     for points, truth, matrix in pairs:
-        label, confidence = exported.model.label(Scene(**points))
+        label, confidence = label_arrays(exported.model, exported.card, points["coord"], points["color"])
         assert np.array_equal(confusion(truth["label"], label, len(matrix)), matrix)
         assert 1 / len(matrix) <= confidence.min() < confidence.max() <= 1
     return exported.card
