@@ -48,6 +48,8 @@ def main() -> None:
     except SystemExit as ending:
         if ending.code != INTERRUPTED:
             raise
+        if sys.argv[1:2] == ["predict"]:
+            _end("Interrupted. The outputs that were written are complete.", 1)
         _end("Interrupted. Finished steps are stored, and the same command goes on from them.", 1)
 
 

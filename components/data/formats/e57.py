@@ -107,7 +107,8 @@ def _copy_tree(root: Any, image: Any) -> tuple[list[tuple[Any, Any]], list[tuple
     from pye57 import libe57
     from pye57.utils import copy_node, get_fields
 
-    vectors, blobs = [], []
+    vectors: list[tuple[Any, Any]] = []
+    blobs: list[tuple[Any, Any]] = []
 
     def copied(node: Any) -> Any:
         new, own_vectors, own_blobs = copy_node(node, image)

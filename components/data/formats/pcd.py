@@ -58,4 +58,4 @@ def _load(path: Path) -> Any:
     data = path.read_bytes()
     if b"DATA ascii" in data[:HEADER_BYTES]:
         data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
-    return PointCloud.from_fileobj(io.BytesIO(data))
+    return PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(data)))
