@@ -15,6 +15,7 @@ BENCHMARKS = {
     "cheap_trials": "benchmarks.cheap_trials",
     "search": "benchmarks.search",
     "register": "benchmarks.register",
+    "scale": "benchmarks.scale",
 }
 """Modules whose `run()` returns a list of `Row`."""
 

@@ -1,15 +1,12 @@
 """What a trial costs when it trains nothing: 2,000 values of β and ρ, through the command line, with MLflow."""
 
-import subprocess
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import psutil
 
-from benchmarks.runs import results_of, run_command, start_run
+from benchmarks.runs import memory_of, results_of, run_command, start_run
 from benchmarks.sweep import EXPERIMENT
 from benchmarks.timing import Row
 
@@ -24,7 +21,7 @@ def run(trials: int = 2000) -> list[Row]:
         run_command(folder, "trained", EXPERIMENT, *FIXED, "search=null")
         began = time.monotonic()
         process = start_run(folder, "cheap", EXPERIMENT, *FIXED, *SPACE, f"search.trials={trials}")
-        memory = _watch(process)
+        memory = memory_of(process)
         results = results_of(process, folder, "cheap")
         seconds = time.monotonic() - began
     assert len({trial["mlflow_run_id"] for trial in results["trials"] if trial["state"] == "finished"}) == trials
@@ -37,14 +34,3 @@ def run(trials: int = 2000) -> list[Row]:
         f"seventh, the driver holds {driver} MiB, and all its processes {everything} MiB."
     )
     return [Row("cheap_trials", seconds / trials, TARGET_SECONDS, note=note)]
-
-
-def _watch(process: subprocess.Popen) -> np.ndarray:
-    """Return (samples, 2): the proportional set size of the driver, and of all that it started with it."""
-    driver, samples = psutil.Process(process.pid), []
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            sizes = [own.memory_full_info().pss for own in (driver, *driver.children(recursive=True))]
-            samples.append((sizes[0], sum(sizes)))
-        time.sleep(1)
-    return np.array(samples)

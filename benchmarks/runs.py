@@ -4,10 +4,14 @@ import json
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import psutil
 import torch
 
 from orchestrator.engine.execute import Job, StepContext, execute
@@ -24,7 +28,7 @@ ROOT = Path(__file__).parents[1]
 OUTSIDE_SETTINGS = ("RAY_ADDRESS", "ANYSHOT3D_STORE", "MLFLOW_TRACKING_URI")
 
 
-def start_run(workdir: Path, name: str, *arguments: object) -> subprocess.Popen:
+def start_run(workdir: Path, name: str, *arguments: object, env: dict[str, str] | None = None) -> subprocess.Popen:
     command = [
         sys.executable,
         "-m",
@@ -34,8 +38,8 @@ def start_run(workdir: Path, name: str, *arguments: object) -> subprocess.Popen:
         f"name={name}",
         f"--workdir={workdir}",
     ]
-    env = {variable: value for variable, value in os.environ.items() if variable not in OUTSIDE_SETTINGS}
-    return subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.DEVNULL)
+    own = {variable: value for variable, value in os.environ.items() if variable not in OUTSIDE_SETTINGS}
+    return subprocess.Popen(command, cwd=ROOT, env=own | (env or {}), stdout=subprocess.DEVNULL)
 
 
 def results_of(process: subprocess.Popen, workdir: Path, name: str) -> dict[str, Any]:
@@ -46,6 +50,17 @@ def results_of(process: subprocess.Popen, workdir: Path, name: str) -> dict[str,
 
 def run_command(workdir: Path, name: str, *arguments: object) -> dict[str, Any]:
     return results_of(start_run(workdir, name, *arguments), workdir, name)
+
+
+def memory_of(process: subprocess.Popen) -> np.ndarray:
+    """Return (samples, 2): the proportional set size of the driver, and of all that it started with it."""
+    driver, samples = psutil.Process(process.pid), []
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            sizes = [own.memory_full_info().pss for own in (driver, *driver.children(recursive=True))]
+            samples.append((sizes[0], sum(sizes)))
+        time.sleep(1)
+    return np.array(samples)
 
 
 class InProcess:

@@ -50,9 +50,10 @@ def local_node() -> dict[str, float]:
 
 
 @contextmanager
-def ray_session() -> Iterator[None]:
+def ray_session(cpus: int | None = None, gpus: int | None = None) -> Iterator[None]:
+    """A private Ray declares these counts, in the place of the machine's own."""
     address = cluster_address()
-    with _joined(address) if address else _private():
+    with _joined(address) if address else _private(cpus, gpus):
         stop_on_signals()  # Ray has put in a handler of its own
         yield
 
@@ -81,7 +82,7 @@ def _joined(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def _private() -> Iterator[None]:
+def _private(cpus: int | None, gpus: int | None) -> Iterator[None]:
     real_home, others = str(Path.home()), set(psutil.Process().children(recursive=True))
     with tempfile.TemporaryDirectory(prefix="anyshot3d-") as home:
         _make_private()
@@ -90,7 +91,8 @@ def _private() -> Iterator[None]:
 
         try:
             try:
-                ray.init(address="local", include_dashboard=False, runtime_env={"env_vars": {"HOME": real_home}})
+                env = {"env_vars": {"HOME": real_home}}
+                ray.init(address="local", num_cpus=cpus, num_gpus=gpus, include_dashboard=False, runtime_env=env)
             finally:
                 os.environ["HOME"] = real_home
             yield

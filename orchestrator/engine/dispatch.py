@@ -74,7 +74,7 @@ class Dispatcher:
         self.dead_nodes: set[str] = set()
         self.notices: list[str] = []
 
-    async def make(self, step: Step, job: Job, inputs: Mapping[str, Manifest], rank: int) -> Outcome:
+    async def make(self, step: Step, job: Job, inputs: Mapping[str, Manifest], rank: float) -> Outcome:
         want = Want(rank, self.capacity.shape_of(step), step.actor, self._near(job, inputs))
         making = Making(step, job, want, _cut(step.scenes, self.resources.scenes_per_part))
         while True:

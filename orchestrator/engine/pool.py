@@ -46,7 +46,7 @@ class Slot(Protocol):
 
 @dataclass(frozen=True)
 class Want:
-    rank: int
+    rank: float
     """The lowest is served first."""
     shape: Shape
     kind: str

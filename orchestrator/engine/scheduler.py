@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import math
 import traceback
 from collections.abc import Collection
 from dataclasses import replace
@@ -9,6 +10,8 @@ from dataclasses import replace
 from components.errors import BadInput
 from orchestrator.engine.dispatch import Dispatcher
 from orchestrator.engine.execute import Job
+from orchestrator.engine.pool import MOST_RESERVING
+from orchestrator.engine.priority import Priorities
 from orchestrator.graph.key import Key
 from orchestrator.graph.manifest import Blob, Manifest
 from orchestrator.graph.outcome import Failure, Outcome
@@ -22,6 +25,7 @@ NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 class Scheduler:
     def __init__(self, dispatcher: Dispatcher, keep: Collection[str]) -> None:
         self.dispatcher, self.store, self.keep = dispatcher, dispatcher.store, keep
+        self.priorities = Priorities(dispatcher.capacity.devices or MOST_RESERVING)
         self.by_id: dict[str, asyncio.Task[Outcome]] = {}
         self.by_key: dict[str, asyncio.Task[Outcome]] = {}
         self.mending: dict[str, asyncio.Task[None]] = {}
@@ -30,10 +34,9 @@ class Scheduler:
         """Whether a result has been made again with other numbers, so that what was made of it no longer fits it."""
 
     def submit(self, targets: list[Step]) -> None:
-        """Start on all that the targets need. Earlier targets have first call on the devices."""
-        for step in walk(targets):
-            if step.id not in self.by_id:
-                self.by_id[step.id] = asyncio.create_task(self._finish(step, rank=len(self.by_id)))
+        new = [step for step in walk(targets) if step.id not in self.by_id]
+        ranks = self.priorities.of(new)
+        self.by_id |= {step.id: asyncio.create_task(self._finish(step, ranks[step.id])) for step in new}
 
     async def cancel(self) -> None:
         tasks = [*self.by_id.values(), *self.by_key.values(), *self.mending.values()]
@@ -41,7 +44,7 @@ class Scheduler:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _finish(self, step: Step, rank: int) -> Outcome:
+    async def _finish(self, step: Step, rank: float) -> Outcome:
         try:
             outcome = await self._resolve(step, rank)
         except Exception as error:
@@ -49,7 +52,7 @@ class Scheduler:
         self.unreported[step.id] = outcome.brief()
         return outcome
 
-    async def _resolve(self, step: Step, rank: int) -> Outcome:
+    async def _resolve(self, step: Step, rank: float) -> Outcome:
         inputs = {}
         for name, output in step.inputs.items():
             before = await self.by_id[output.step.id]
@@ -62,7 +65,7 @@ class Scheduler:
         self.by_key[key.digest] = asyncio.create_task(self._find_or_make(step, key, inputs, rank))
         return await self.by_key[key.digest]
 
-    async def _find_or_make(self, step: Step, key: Key, inputs: dict[str, Manifest], rank: int) -> Outcome:
+    async def _find_or_make(self, step: Step, key: Key, inputs: dict[str, Manifest], rank: float) -> Outcome:
         if manifest := await asyncio.to_thread(find, self.store, key, self.keep):
             return Outcome(manifest)
         job = Job.of(step, key, inputs, self.store, self.dispatcher.resources.checkpoint_seconds)
@@ -92,7 +95,7 @@ class Scheduler:
         await asyncio.to_thread(self.store.discard, damaged)
         inputs = {name: self.by_id[output.step.id].result().manifest for name, output in step.inputs.items()}
         known = {name: manifest for name, manifest in inputs.items() if manifest}
-        outcome = await self._find_or_make(step, key_of(step, known), known, rank=-1)
+        outcome = await self._find_or_make(step, key_of(step, known), known, rank=-math.inf)
         self.unreported[step.id] = outcome.brief()
         # A GPU does not give the same bits twice.
         if outcome.manifest and outcome.manifest.contents != damaged.contents:

@@ -199,7 +199,7 @@ def test_a_stopped_job_of_two_workers_saves_a_checkpoint_frees_its_devices_and_i
     time.sleep(5)
     assert len(cluster.processes("ray::RayTrainWorker")) == 2
     subprocess.run(["ray", "job", "stop", "stopped"], env=cluster.env, check=True, capture_output=True)
-    cluster.output_of(job)
+    print(cluster.output_of(job), (cluster.workdir / "runs" / "stopped" / "run.log").read_text())
 
     (checkpoint,) = Store(store).volume.under("checkpoints")
     assert safetensors.numpy.load(Store(store).volume.read_record(checkpoint.path))["step"] > 0
