@@ -71,9 +71,8 @@ def test_64_gpus_are_kept_busy_through_1000_trials(store, study, root, monkeypat
     assert all(outcome.manifest for outcome in outcomes)
     turns = [turn for turn in cluster.turns if turn.slot.shape.gpus]
     span = max(turn.ended for turn in turns) - min(turn.began for turn in turns)
-    from collections import Counter
-    for at in range(0, int(span), 25): print(at, dict(Counter(t.name for t in turns if t.began <= at < t.ended)))
     assert sum(turn.ended - turn.began for turn in turns) / (64 * span) >= 0.9
+    assert min(turn.ended for turn in cluster.turns if turn.name == "score") < span / 3
 
 
 def test_the_real_per_scene_steps_give_the_same_results_when_spread(study, compute):

@@ -1,6 +1,8 @@
 """The real steps, run in this process."""
 
+import threading
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from components.data.settings import S3DISSettings
 from components.errors import BadInput, Diverged
 from components.fewshot.online_teacher import OnlineTeacher
 from components.fewshot.teacher import CachedTeacher
+from components.training.team import Team
 from orchestrator.engine.execute import Handle, Job, StepContext, execute
 from orchestrator.graph.plan import key_of, plan
 from orchestrator.graph.step import walk
@@ -75,6 +78,19 @@ def test_a_step_that_was_cut_off_resumes_from_its_checkpoint_to_the_same_bits(co
 
     assert compute(step(name), Counting).outputs == whole.outputs
     assert seen[0] == seen[-1] // 2 + 1
+
+
+def test_loaders_change_no_bit(compute, step):
+    whole = compute(step("finetune"))
+    compute.store.fs.rm(f"{compute.store.root}/steps/finetune", recursive=True)
+    threads = set()
+
+    class Loading(StepContext):
+        def progress(self, done, state=None):
+            threads.update(thread.name for thread in threading.enumerate())
+
+    assert compute(step("finetune"), partial(Loading, team=Team(loaders=2))).outputs == whole.outputs
+    assert {"loader_0", "loader_1"} <= threads
 
 
 def test_a_loss_that_is_not_finite_names_its_scenes_and_keeps_the_last_good_checkpoint(compute, step):

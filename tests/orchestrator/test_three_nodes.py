@@ -62,9 +62,9 @@ class Site:
     def store_url(self, name):
         return f"{self.s3.url}/{name}"
 
-    def undisturbed(self, search):
+    def undisturbed(self, search, *overrides):
         """Return the results of one machine, which reads the rooms from a folder."""
-        study = read_study(self.folder / f"{search}.yaml", (), FileDigests(self.folder / "digests.json"))
+        study = read_study(self.folder / f"{search}.yaml", overrides, FileDigests(self.folder / "digests.json"))
         return json.loads(json.dumps(Computer(self.folder / "store").follow(study)[1]))
 
     def runs_of(self, results):
@@ -189,14 +189,43 @@ def test_many_faults_change_nothing(site, search):
     assert {fault.kind for fault in struck} == set(faults.KINDS)
 
 
-def test_a_stopped_job_of_two_workers_saves_a_checkpoint_frees_its_devices_and_is_marked_killed(site):
+def test_two_workers_under_ray_train_match_one_that_accumulates_the_same_groups(site):
+    """Each group is one whole room, so the workers have unequal numbers of points."""
+    same = ["search=null", "recipe=gfs_vl"]
+    same += [f"{name}={{batch_size: 4, groups: 4, crop: 100000, epochs: 4}}" for name in ("pretrain", "finetune")]
+    workers = "resources.pretrain={gpus: 2}", "resources.finetune={gpus: 2}"
+    site.cluster.submit(*site.command("grid", "team", *same, *workers)[:-1], site.store_url("first"))
+    alone = site.undisturbed("grid", *same)
+
+    def weights(store, results, name):
+        (step,) = [step for step in results["steps"] if step["name"] == name]
+        return store.read_blob(store.manifest_at(step["place"]).outputs["weights"][0])
+
+    for name in ("pretrain", "finetune"):
+        expected = weights(Store(str(site.folder / "store")), alone, name)
+        found = weights(Store(site.store_url("first")), site.cluster.results("team"), name)
+        running = {key for key in expected if ".running_" in key}
+        assert running
+        for key, array in expected.items():
+            # Only batch norm's running statistics are rounded otherwise.
+            np.testing.assert_allclose(found[key], array, rtol=1e-5 * (key in running), atol=1e-6 * (key in running))
+    assert site.cluster.results("team")["best"]["test"]["hm"] == pytest.approx(alone["best"]["test"]["hm"], abs=0.1)
+
+
+def test_a_team_outlives_a_worker_and_a_stop_saves_a_checkpoint_frees_the_devices_and_marks_the_run(site):
     cluster, since, store = site.cluster, time.time(), site.store_url("first")
     endless = "search=null", "pretrain.epochs=100000", "pretrain.groups=2", "resources.pretrain.gpus=2"
     job = cluster.start_job(*site.command("grid", "stopped", *endless)[:-1], store, options=["--submission-id=stopped"])
-    while not any(line.name == "pretrain" for line in cluster.began(since)):
-        assert job.poll() is None, cluster.output_of(job)
-        time.sleep(0.2)
-    time.sleep(5)
+
+    def wait_for_start(number):
+        while sum(line.name == "pretrain" for line in cluster.began(since)) < number:
+            assert job.poll() is None, cluster.output_of(job)
+            time.sleep(0.2)
+
+    wait_for_start(1)
+    cluster.processes("ray::RayTrainWorker")[0].kill()
+    wait_for_start(2)
+    time.sleep(8)
     assert len(cluster.processes("ray::RayTrainWorker")) == 2
     subprocess.run(["ray", "job", "stop", "stopped"], env=cluster.env, check=True, capture_output=True)
     print(cluster.output_of(job), (cluster.workdir / "runs" / "stopped" / "run.log").read_text())
