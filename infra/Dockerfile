@@ -31,4 +31,6 @@ ARG UID=1000
 RUN userdel --remove ubuntu && useradd --no-log-init --create-home --shell /bin/bash --uid "$UID" anyshot3d
 USER $UID
 ENV HOME=/home/anyshot3d RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true
+# `ray job stop` would otherwise allow 3 s for saving checkpoints.
+ENV RAY_JOB_STOP_WAIT_TIME_S=90
 CMD ["python", "-m", "orchestrator", "doctor"]

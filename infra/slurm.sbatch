@@ -36,7 +36,7 @@ start_ray() {
     started+=($!)
 }
 
-# A run counts the GPUs once, as it starts, so every node must have joined.
+# A run checks what it asks for against the nodes that are there at its start.
 await_nodes() {
     local deadline=$((SECONDS + 600)) step
     local count='import ray, sys; ray.init(sys.argv[1]); print(sum(node["Alive"] for node in ray.nodes()))'

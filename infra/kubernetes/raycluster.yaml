@@ -7,9 +7,10 @@ spec:
   rayVersion: "2.61.0"
   # The operator draws a token, and keeps it in a Secret named after the cluster.
   authOptions: {mode: token}
+  enableInTreeAutoscaling: true
   headGroupSpec:
     serviceType: ClusterIP
-    rayStartParams: {num-gpus: "0"}
+    rayStartParams: {num-cpus: "0", num-gpus: "0"}
     template:
       metadata: {labels: {app: anyshot3d}}
       spec:
@@ -34,11 +35,11 @@ spec:
           - {name: work, persistentVolumeClaim: {claimName: anyshot3d-work}}
           - {name: data, persistentVolumeClaim: {claimName: anyshot3d-data}}
   workerGroupSpecs:
-    # A run counts the GPUs once, as it starts, so the group does not scale.
+    # It grows while steps wait. With no replica to begin with, a run needs resources.autoscaling=true.
     - groupName: gpu
-      replicas: 3
-      minReplicas: 3
-      maxReplicas: 3
+      replicas: 1
+      minReplicas: 1
+      maxReplicas: 9
       rayStartParams: {}
       template:
         metadata: {labels: {app: anyshot3d}}

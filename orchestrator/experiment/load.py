@@ -18,12 +18,13 @@ from orchestrator.experiment.tree import SHORTHAND, Node, merge, read_file, read
 RUN_LEVEL = ("name", "search", "variants", "support_seeds", "seeds", "only", "reference", "resources")
 
 
-def read_tree(path: Path, arguments: Sequence[str]) -> tuple[Node, Node]:
-    """Return the file's settings with the overrides on top, and the overrides alone."""
-    tree = read_file(path)
+def read_tree(path: Path, arguments: Sequence[str]) -> tuple[Node, Node, dict[Path, str]]:
+    """Return the file's settings with the overrides on top, the overrides alone, and the digest of each file."""
+    files: dict[Path, str] = {}
+    tree = read_file(path, files)
     overrides = read_overrides(arguments, tree.fields["variants"].fields if tree.has("variants") else ())
     named = merge(replace(tree, value=re.sub(r"[^\w .+-]|^\W", "_", path.stem)).under("name"), tree)
-    return replace(merge(named, overrides), where=str(path)), overrides
+    return replace(merge(named, overrides), where=str(path)), overrides, files
 
 
 def to_experiment(tree: Node) -> Experiment:

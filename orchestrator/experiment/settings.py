@@ -112,7 +112,7 @@ class Resources:
     """Fewest scenes that a further device is brought in for, when a step goes through them one by one."""
     idle_seconds: Positive = 60.0
     """How long a device that has no step is kept, before the cluster gets it back."""
-    lease_seconds: Positive = 30.0
+    lease_seconds: Annotated[float, Range(at_least=1, at_most=3600)] = 30.0
     """How long other jobs wait for a step that this one was making when it died."""
     object_store_gib: Positive | None = None
     """Most arrays to keep in Ray's object store. By default half of its size. The rest is read from the store."""

@@ -3,6 +3,7 @@
 Scalars stay text until a setting's type is known, so that `1e-3` can be a number and `no` can be a class.
 """
 
+import hashlib
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -67,8 +68,8 @@ class Node:
         return node
 
 
-def read_file(path: Path, extended_by: Sequence[Path] = ()) -> Node:
-    """Return a file's settings on top of those of the files that it extends."""
+def read_file(path: Path, digests: dict[Path, str], extended_by: Sequence[Path] = ()) -> Node:
+    """Return a file's settings on top of those of the files that it extends. `digests` gets the SHA-256 of each."""
     try:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES + 1)
@@ -76,6 +77,7 @@ def read_file(path: Path, extended_by: Sequence[Path] = ()) -> Node:
         raise BadInput(f"{path}: {error.strerror}") from error
     if len(text) > MAX_BYTES:
         raise BadInput(f"{path}: an experiment file holds at most {MAX_BYTES:,} bytes")
+    digests[path.resolve()] = hashlib.sha256(text).hexdigest()
     tree = _Reader(f"{path}, line {{line}}", path.resolve().parent).parse(text)
     if not isinstance(tree.value, dict):
         raise tree.error("", "expected settings, as lines of `name: value`")
@@ -91,7 +93,7 @@ def read_file(path: Path, extended_by: Sequence[Path] = ()) -> Node:
             raise entry.error("extends", f"there is no file {parent}")
         if parent.resolve() in chain:
             raise entry.error("extends", f"{parent} ends up extending itself")
-        base = merge(base, read_file(parent, chain))
+        base = merge(base, read_file(parent, digests, chain))
     # A value given here fixes a setting that the extended file searches, as an override would.
     for field, node in tree.leaves():
         if base.has(axis := f"search.space.{field}") and not tree.has(axis):

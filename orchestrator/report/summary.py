@@ -36,6 +36,9 @@ def print_heading(console: Console, study: Study) -> None:
     else:
         what = f"{choice_name(type(experiment.recipe))}, {_budget(first)}{searched}"
     console.print(f"{experiment.name}: {what}, seed {', '.join(map(str, seeds))}")
+    # A job starts in another folder than its submitter, perhaps with another copy of the file.
+    for number, (path, digest) in enumerate(study.files.items()):
+        console.print(f"{'Extends' if number else 'File'}: {path} (SHA-256 {digest[:16]})", soft_wrap=True)
     console.print(f"Data: {experiment.data.description}.")
     if study.vlms or study.trials[0].pipeline.classes.few_shot:
         console.print(f"VLM: {'; '.join(study.vlms) or 'none, so the shots alone teach'}.")

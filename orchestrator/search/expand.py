@@ -23,7 +23,7 @@ from orchestrator.store.digests import FileDigests
 
 def read_study(path: Path, overrides: Sequence[str], digests: FileDigests) -> Study:
     """Check the settings of every trial that can be foreseen, and build its graph."""
-    tree, given = read_tree(path, overrides)
+    tree, given, files = read_tree(path, overrides)
     sources = Sources(digests)
     tree, proposed = completed(tree, sources)
     whole = to_experiment(tree)
@@ -56,6 +56,7 @@ def read_study(path: Path, overrides: Sequence[str], digests: FileDigests) -> St
         resolve(base.experiment, whole, variants),
         list(dict.fromkeys(notices)),
         list(missing.values()),
+        files,
     )
 
 

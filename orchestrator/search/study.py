@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from components.errors import BadInput
@@ -33,6 +34,8 @@ class Study:
     notices: list[str]
     missing: list[BadInput]
     """Data that is not there. A plan lists it, and a run refuses to start."""
+    files: dict[Path, str]
+    """The SHA-256 of the experiment's file, and of those that it extends."""
 
     @property
     def is_comparison(self) -> bool:

@@ -52,7 +52,8 @@ def find_garbage(volume: Volume, announced: Garbage | None = None) -> Garbage:
             held.update(blob.digest for blob in result.blobs)
     files |= {"link entries": unused("links"), "checkpoints": unused("checkpoints"), "blobs": unused("blobs")}
     partial = [file for file in volume.under("partial") if file.name.endswith(".partial")]
-    return Garbage(files | {"partial files": [file for file in partial if _is_abandoned(file.modified)]}, results)
+    left = [file for file in (*partial, *volume.under("claims")) if _is_abandoned(file.modified)]
+    return Garbage(files | {"partial files": left}, results)
 
 
 def collect(volume: Volume, found: Garbage) -> Garbage:

@@ -1,5 +1,6 @@
 """A started cluster with one logical GPU, and `ray job submit`."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -27,6 +28,8 @@ def test_a_cold_job_on_one_gpu_scores_what_a_cold_local_run_did_and_its_results_
 
     results = cluster.results("tiny")
     assert "Steps run on 1 GPU." in out
+    digest = hashlib.sha256((ROOT / "tests" / "tiny.yaml").read_bytes()).hexdigest()
+    assert re.search(rf"File: /.*/working_dir_files/.*/tests/tiny\.yaml \(SHA-256 {digest[:16]}\)", out)
     assert ("torch cannot use it" in out) == ({step["device"] for step in results["steps"]} == {"cpu"})
     assert not any(step["cached"] for step in results["steps"])
     assert [trial["state"] for trial in results["trials"]] == ["finished"] * 8
