@@ -44,6 +44,7 @@ def log_model(client: "MlflowClient", run_id: str, results: dict[str, Any], stor
             python_model=str(SERVED),
             artifacts={MODEL: str(folder)},
             model_config={"trust_code": False},
+            signature=False,
             # Left to itself, MLflow loads the model in another process to find out what it imports.
             pip_requirements=[f"{name}=={versions[name]}" for name in (PRODUCT, "mlflow") if name in versions],
         )

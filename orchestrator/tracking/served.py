@@ -19,8 +19,7 @@ class Served(PythonModel):
     def load_context(self, context: Any) -> None:
         self.model = api.load_model(context.artifacts["model"], trust_code=context.model_config["trust_code"])
 
-    # MLflow would take type hints for a schema, and check each row against them.
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+    def predict(self, context: Any, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """Label one scan: a table with the columns of a CSV scan, or an (N, 3 or more) array."""
         if isinstance(model_input, pd.DataFrame) and not isinstance(model_input.columns, pd.RangeIndex):
             columns = {str(name): column.to_numpy() for name, column in model_input.items()}
