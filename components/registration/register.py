@@ -11,6 +11,7 @@ from torch.nn import functional
 from components.data.examples import Example
 from components.data.formats.settings import Options
 from components.data.scene import UNLABELLED
+from components.data.settings import OTHER
 from components.errors import BadInput
 from components.inference.exported import Exported
 from components.inference.folder import Contents
@@ -106,7 +107,7 @@ class _Growing:
         rest = [Rows.of(self.traits), *([Rows.joined(outside)] if outside else [])]
         rows, left_out = Rows.joined(inside), len(examples) if len(examples) > 1 else 0
         detectors = fit(rows, rest, left_out, derive(self.seed, name))
-        detectors.bias.sub_(bar_for(detectors, self.traits, self.label, MOST_TAKEN).clamp(min=0)[:, None, None])
+        detectors.bias.sub_(self._bar(detectors, MOST_TAKEN).clamp(min=0)[:, None, None])
         self._add(name, detectors, examples, first_views if left_out else [])
         kept = draw(rows.traits, KEPT_ROWS), torch.full((KEPT_ROWS,), len(self.classes) - 1)
         self.traits, self.label = torch.cat([self.traits, kept[0]]), torch.cat([self.label, kept[1]])
@@ -122,8 +123,14 @@ class _Growing:
             detector = fit(Rows.of(made[index]), [Rows.of(feat), Rows.of(others)], 0, derive(self.seed, name))
             unread = self.traits.shape[1] - feat.shape[1]
             detector.hidden_weight.data = functional.pad(detector.hidden_weight, (0, 0, 0, unread))
-            detector.bias.sub_(bar_for(detector, self.traits, self.label, TAKEN_BY_NAME))
+            detector.bias.sub_(self._bar(detector, TAKEN_BY_NAME))
             self._add(name, detector, [], [])
+
+    def _bar(self, detectors: Detectors, share: float) -> Tensor:
+        """`other` is not protected, since the new class's points have been part of it."""
+        named = torch.tensor([name != OTHER for name in self.classes])[self.label]
+        rows = named if named.any() else ~named
+        return bar_for(detectors, self.traits[rows], self.label[rows], share)
 
     def _add(self, name: str, detectors: Detectors, examples: Sequence[Marked], views: Sequence[View]) -> None:
         taken = (detectors(self.traits)[:, 0] > 0).double()

@@ -13,8 +13,8 @@ from orchestrator import api
 from orchestrator.cli.options import ColumnNames, column_names
 
 NAMES_ARE_WEAK = (
-    "A name alone is weak. In our tests on S3DIS rooms, classes added so reached an IoU of 0 to 3, where five examples "
-    "gave 24 to 67. Check its labels before you use them."
+    "A name alone is weak. In our tests on S3DIS rooms, classes added so reached an IoU of 0 to 2, where five examples "
+    "gave 19 to 65. Check its labels before you use them."
 )
 WEAK_RECALL = 30
 NOTABLE_SHARE = 10
@@ -79,7 +79,7 @@ def _findings(added: dict[str, Any], files: list[str]) -> list[str]:
             lines.append("That is low. Give more examples, or teach the class in a full run (docs/models.md).")
         elif any(added["cut_outs"]):
             lines.append("A cut-out is judged in made-up surroundings. Expect less in a real scan.")
-    most = max(added["takes"], key=added["takes"].get)
-    if added["takes"][most] >= NOTABLE_SHARE:
-        lines.append(f"It resembles {most}, and claims {added['takes'][most]:.0f}% of that class's rows in the bank.")
+    for earlier, share in added["takes"].items():
+        if share >= NOTABLE_SHARE:
+            lines.append(f"It claims {share:.0f}% of the rows of {earlier} in the bank.")
     return lines

@@ -5,6 +5,8 @@ from typer.testing import CliRunner
 from components.data.examples import read_example
 from components.data.settings import ProceduralSettings
 from components.errors import BadInput
+from components.inference.exported import from_contents
+from components.inference.folder import Contents, read_folder
 from components.parts import build
 from components.registration import fitting, register
 from orchestrator import api
@@ -143,3 +145,16 @@ def test_each_spelling_of_a_mask(tmp_path):
     for spelling, cause in refused.items():
         with pytest.raises(BadInput, match=cause):
             read_example(tmp_path / f"scan.npz{spelling}")
+
+
+def test_a_class_that_was_part_of_other_takes_it_over_but_not_a_named_one(folder, rooms):
+    shares = {}
+    for name in ("other", "wall"):
+        record, parts = vars(read_folder(folder)).values()
+        record["classes"][2] = name
+        model = api.Model(from_contents(Contents(record | {"codes": {}}, parts)))
+        walls = [room | {"mask": labels(model, room) == 2} for room in rooms[:2]]
+        shares[name] = model.register({"partition": walls}).provenance["registered"][0]["takes"][name]
+
+    # At most 4% of each of eight classes, all from one.
+    assert shares["wall"] <= 32 < shares["other"]
