@@ -147,14 +147,16 @@ def test_each_spelling_of_a_mask(tmp_path):
             read_example(tmp_path / f"scan.npz{spelling}")
 
 
-def test_a_class_that_was_part_of_other_takes_it_over_but_not_a_named_one(folder, rooms):
-    shares = {}
+def test_a_class_that_was_part_of_other_takes_it_over_but_not_a_named_one(folder, monkeypatch):
+    monkeypatch.setattr(register, "MOST_TAKEN", 0.005)
+    shares, rooms = {}, map(build(ROOMS).read, build(ROOMS).names("test")[:4])
+    wall = ROOMS.classes.index("wall")
+    walls = [{"coord": room.coord, "color": room.color, "mask": room.label == wall} for room in rooms]
     for name in ("other", "wall"):
         record, parts = vars(read_folder(folder)).values()
         record["classes"][2] = name
         model = api.Model(from_contents(Contents(record | {"codes": {}}, parts)))
-        walls = [room | {"mask": labels(model, room) == 2} for room in rooms[:2]]
         shares[name] = model.register({"partition": walls}).provenance["registered"][0]["takes"][name]
 
-    # At most 4% of each of eight classes, all from one.
-    assert shares["wall"] <= 32 < shares["other"]
+    # The allowance of eight classes, all from one.
+    assert shares["wall"] <= 4 < shares["other"] / 2
