@@ -4,6 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+# Ray would have its workers give way to every other test that is running.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
+
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):

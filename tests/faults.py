@@ -1,4 +1,4 @@
-"""Seeded faults, done to a sweep that runs as a job on a real cluster."""
+"""Seeded faults, done to stored files and to a sweep that runs as a job on a real cluster."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +29,14 @@ def draw(rng, kinds, steps):
         return int(rng.integers(1, 1 + 0.7 * sum(kind not in WORKERS or step["actor"] == kind for step in steps)))
 
     return [Fault(kind, moment(kind), rng.uniform(0, 0.2)) for kind in kinds]
+
+
+def harm(path, rng):
+    """Delete a file, flip a bit in it, or cut it short."""
+    data = bytearray(path.read_bytes())
+    kind, at = rng.integers(3), rng.integers(len(data))
+    data[at] ^= 1 << rng.integers(8)
+    return path.unlink() if kind == 0 else path.write_bytes(data if kind == 1 else data[:at])
 
 
 class Saboteur:

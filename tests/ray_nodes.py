@@ -66,6 +66,7 @@ class RayCluster:
             "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{self.dashboard}",
             # A dead node is noticed in a few seconds, where the default takes twenty.
             "RAY_health_check_period_ms": "500",
+            "RAY_worker_niceness": "0",
         }
         self.homes, self.nodes = 0, []
         self.env = self._own_env()

@@ -89,7 +89,10 @@ def _extend(curves: dict[str, list[float]], step: int, found: list[dict[str, flo
 
 
 def _add_gradients(task: Task, scaler: torch.amp.GradScaler, device: str, group: int) -> dict[str, float]:
-    torch.manual_seed(derive(task.seed, group))
+    # Not `torch.manual_seed`, which records a stack trace for every kind of device that is not in use.
+    torch.default_generator.manual_seed(seed := derive(task.seed, group))
+    if device == "cuda":
+        torch.cuda.manual_seed(seed)
     mixed = task.precision != "float32"
     with torch.autocast(device, getattr(torch, task.precision) if mixed else None, enabled=mixed):
         losses = task.losses(group)

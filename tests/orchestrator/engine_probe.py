@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator.engine.cluster import ray_session
-from orchestrator.experiment.settings import Resources
+from orchestrator.experiment.settings import Needs, Resources
 from orchestrator.graph.context import Shard
 from orchestrator.graph.step import Step
 from orchestrator.store.store import Store
@@ -54,6 +54,26 @@ def break_the_device(context):
     raise RuntimeError("device-side assert triggered")
 
 
+def meet(context, folder, own):
+    """Ends only once the other is running too."""
+    import ray
+
+    Path(folder, own).touch()
+    while not all(Path(folder, name).exists() for name in "ab"):
+        time.sleep(0.05)
+    context.summary["gpus"] = list(map(str, ray.get_gpu_ids()))
+    yield from ()
+
+
+def free_gpus():
+    import ray
+
+    deadline = time.monotonic() + 30
+    while ray.available_resources().get("GPU") != 1 and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return ray.available_resources().get("GPU")
+
+
 def main(folder):
     import ray
 
@@ -85,10 +105,15 @@ def main(folder):
     run("broken", "break_the_device", "generator")
     run("after the break", "look", "generator")
     engine.close()
-    deadline = time.monotonic() + 30
-    while ray.available_resources().get("GPU") != 1 and time.monotonic() < deadline:
-        time.sleep(0.1)
-    (folder / "seen.json").write_text(json.dumps(seen | {"free gpus": ray.available_resources().get("GPU")}))
+    seen["free gpus"] = free_gpus()
+
+    engine = Engine(store, (), Resources(generator=Needs(gpus=0.5), idle_seconds=1), threads=1)
+    halves = [Step("meet", "engine_probe:meet", "generator", {"folder": str(folder), "own": own}) for own in "ab"]
+    engine.submit(halves)
+    seen["halves"] = [ray.get(engine.coordinator.outcome.remote(half.id)).manifest.summary for half in halves]
+    seen["free while idle"] = free_gpus()
+    engine.close()
+    (folder / "seen.json").write_text(json.dumps(seen))
 
 
 if __name__ == "__main__":

@@ -63,7 +63,8 @@ def test_the_engine_keeps_its_promises(cluster, tmp_path):
         len({seen[name]["pid"] for name in ("generator", "after the kill", "after an idle death", "after the break")})
         == 4
     )
-    assert seen["free gpus"] == 1
+    assert seen["free gpus"] == seen["free while idle"] == 1
+    assert seen["halves"] == [{"gpus": ["0"]}] * 2
 
 
 def test_doctor_finds_a_node_whose_code_is_not_the_drivers(cluster, tmp_path):

@@ -21,6 +21,7 @@ from orchestrator.graph.step import Link, Step, walk
 from orchestrator.store import layout
 from orchestrator.store.claims import Claims
 from orchestrator.store.store import Store
+from tests.faults import harm
 from tests.orchestrator.simulated import Cluster, simulate
 
 GPU = {"CPU": 4, "GPU": 1}
@@ -255,13 +256,6 @@ def test_a_dead_jobs_claim_and_a_damaged_one_block_no_one(store):
 
     assert all(outcome.computed for outcome in Cluster({"a": GPU})(store, steps))
     assert store.volume.under("claims") == []
-
-
-def harm(path, rng):
-    data = bytearray(path.read_bytes())
-    kind, at = rng.integers(3), rng.integers(len(data))
-    data[at] ^= 1 << rng.integers(8)
-    return path.unlink() if kind == 0 else path.write_bytes(data if kind == 1 else data[:at])
 
 
 def test_damaged_blobs_of_the_real_steps_are_made_again_and_change_nothing(compute, study, tmp_path):

@@ -4,10 +4,21 @@ import json
 import os
 import pty
 import re
+import shlex
+import subprocess
+import sys
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
+
+from benchmarks.runs import OUTSIDE_SETTINGS
+from components.randomness import stream
+from orchestrator.graph.manifest import Blob
+from orchestrator.store import layout
+from orchestrator.store.store import Store
+from tests.faults import harm
 
 
 def test_each_distinct_step_runs_once_on_its_own_actor(swept):
@@ -108,6 +119,53 @@ def test_a_trial_that_fails_leaves_the_others_to_finish(swept, tiny, tmp_path):
     assert "1 of 2 trials failed" in out
     assert folder.results()["best"]["test"]
     assert folder.mlflow_runs()[1][failed["mlflow_run_id"]].info.status == "FAILED"
+
+
+@pytest.mark.slow
+def test_damage_to_a_third_of_the_store_is_reported_and_mended_and_changes_nothing(swept, tiny, tmp_path):
+    folder, rng = swept.copy_to(tmp_path), stream(0, "damage")
+    store = Store(str(folder.path / "store"))
+    places = {step["name"]: step["place"] for step in swept.first["steps"]}
+    shown = folder.path / "store" / layout.blob_path(store.manifest_at(places["show_scenes"]).blobs[0])
+    # As on a GPU, this result has lost a blob, and will have other contents when it is made again.
+    encode = store.manifest_at(places["encode"])
+    store.discard(encode)
+    store.put_manifest(replace(encode, outputs=encode.outputs | {"bank": [Blob("gone", "0" * 64, 1)]}))
+    spared = folder.path / "store" / layout.manifest_path(places["encode"])
+    for path in sorted(folder.path.glob("store/**/*")):
+        if path.is_file() and path.stat().st_size and path != spared and (rng.random() < 1 / 3 or path == shown):
+            harm(path, rng)
+
+    out = folder.call("run", tiny).stdout
+
+    def scores(results):
+        return [trial["tune"] for trial in results["trials"]], results["best"]["test"]
+
+    assert scores(folder.results()) == scores(swept.first)
+    assert {step["key"] for step in folder.results()["steps"]} == {step["key"] for step in swept.first["steps"]}
+    assert "is damaged, and is made again" in out
+    assert "It has other numbers now" in out
+    assert "Left out" not in folder.call("report", "tiny").stdout
+
+
+@pytest.mark.slow
+def test_a_full_disk_stops_the_run_with_one_message_and_the_same_command_goes_on(tiny, tmp_path):
+    """The store is on a small disk of its own, which is then made larger."""
+    run = shlex.join(
+        map(str, [sys.executable, "-m", "orchestrator", "run", tiny, "search=null", "recipe=support_only"])
+    )
+    run += " --workdir work --store disk"
+    script = f"""mkdir disk && mount -t tmpfs -o size=500k none disk
+        {run} 2>error; echo $? >status; find disk -name '*.partial' >partial
+        mount -o remount,size=100m disk && {run}"""
+    if subprocess.run(["unshare", "--map-root-user", "--mount", "true"], capture_output=True).returncode:
+        pytest.skip("this system allows no mount namespace")
+    env = {name: value for name, value in os.environ.items() if name not in OUTSIDE_SETTINGS}
+    subprocess.run(["unshare", "--map-root-user", "--mount", "sh", "-c", script], cwd=tmp_path, env=env, check=True)
+
+    error = (tmp_path / "error").read_text()
+    assert re.fullmatch(r"Error: .*No space left on device.*disk.*\n", error), error
+    assert [(tmp_path / name).read_text() for name in ("status", "partial")] == ["1\n", ""]
 
 
 def test_bad_input_that_only_a_step_can_see_ends_the_run_with_one_message(swept, tiny, tmp_path):
