@@ -16,38 +16,33 @@ HIDDEN, STEPS, ROWS = 64, 500, 128
 OPTIMISER = Optimiser(method="adamw", rate=0.01, schedule="poly", weight_decay=0.01)
 MISS = 0.3
 """What missing the class costs, where a false alarm costs 1. A new class is rarer than the rest."""
-NO_EXAMPLE = -1
 
 
 class Rows(NamedTuple):
     traits: Tensor
     """(R, T)."""
-    example: Tensor
-    """(R,) the number of the example that each is from, or `NO_EXAMPLE`."""
+    counted: Tensor
+    """(R, K) bool: which of the detectors that train side by side learn from each."""
 
     @classmethod
-    def of(cls, traits: Tensor, example: int = NO_EXAMPLE) -> "Rows":
-        return cls(traits, torch.full((len(traits),), example))
+    def of(cls, traits: Tensor, detectors: int = 1, hidden_from: int = -1) -> "Rows":
+        return cls(traits, (torch.arange(detectors) != hidden_from).expand(len(traits), -1))
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def fit(inside: Rows, outside: Sequence[Rows], left_out: int, seed: int) -> Detectors:
-    """Return a detector that learned from every row, followed by one without each of the first `left_out` examples.
-
-    The groups of `outside` weigh the same, and the first sets the scale of the traits.
-    """
+def fit(inside: Rows, outside: Sequence[Rows], seed: int) -> Detectors:
+    """Return K detectors of one class. The groups of `outside` weigh the same, and the first scales the traits."""
     mean, scale = outside[0].traits.mean(dim=0), outside[0].traits.std(dim=0, correction=0) + 0.01
     torch.manual_seed(seed)
-    detectors = Detectors(1 + left_out, len(mean), HIDDEN)
-    unseen = torch.tensor([NO_EXAMPLE - 1, *range(left_out)])
+    detectors = Detectors(inside.counted.shape[1], len(mean), HIDDEN)
 
     def loss_on(rows: Rows, count: int, sign: int) -> Tensor:
         drawn = torch.randint(len(rows.traits), (count,))
         losses = functional.softplus(-sign * detectors((rows.traits[drawn] - mean) / scale))
-        counted = rows.example[drawn, None] != unseen
+        counted = rows.counted[drawn]
         return ((losses * counted).sum(dim=0) / counted.sum(dim=0).clamp(min=1)).sum()
 
     def losses(step: int) -> Losses:

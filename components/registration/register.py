@@ -28,6 +28,8 @@ VIEWS, FEWEST_VIEWS = 60, 2
 VIEW_ROWS = 500
 KEPT_ROWS = 1000
 """What a new class adds to the bank, so that later ones leave it alone."""
+SURELY_NOT = -3
+"""A logit."""
 MOST_TAKEN, TAKEN_BY_NAME = 0.04, 0.01
 """The share of an average earlier class's rows in the bank that a new class may take, and that one by name does."""
 
@@ -94,21 +96,26 @@ class _Growing:
 
     def add_from_examples(self, name: str, examples: Sequence[Marked]) -> None:
         model, inside, outside, first_views = self.exported.model.segmentor, [], [], []
-        torch.manual_seed(derive(self.seed, name))
+        # The detector that is kept, and then one without each example.
+        folds, seed = 1 + len(examples) if len(examples) > 1 else 1, derive(self.seed, name)
+        torch.manual_seed(seed)
         for number, example in enumerate(examples):
             count = max(FEWEST_VIEWS, VIEWS // len(examples))
             for turn in range(count):
                 view = draw_view(model, example, self.bank, stream(self.seed, name, number, turn))
-                inside.append(Rows.of(draw(view.traits[view.inside], VIEW_ROWS).cpu(), number))
+                inside.append(Rows.of(draw(view.traits[view.inside], VIEW_ROWS).cpu(), folds, 1 + number))
                 if view.outside.any():
-                    outside.append(Rows.of(draw(view.traits[view.outside], VIEW_ROWS).cpu(), number))
+                    outside.append(Rows.of(draw(view.traits[view.outside], VIEW_ROWS).cpu(), folds, 1 + number))
                 if turn < FEWEST_VIEWS:
                     first_views.append(view)
-        rest = [Rows.of(self.traits), *([Rows.joined(outside)] if outside else [])]
-        rows, left_out = Rows.joined(inside), len(examples) if len(examples) > 1 else 0
-        detectors = fit(rows, rest, left_out, derive(self.seed, name))
+        rows, unmarked = Rows.joined(inside), [Rows.joined(outside)] if outside else []
+        detectors = fit(rows, [Rows.of(self.traits, folds), *unmarked], seed)
+        if OTHER in self.classes:
+            # The class's own points in the training scans were `other`, and must not speak against it.
+            counted = self._named[:, None] | (detectors(self.traits) < SURELY_NOT)
+            detectors = fit(rows, [Rows(self.traits, counted), *unmarked], seed)
         detectors.bias.sub_(self._bar(detectors, MOST_TAKEN).clamp(min=0)[:, None, None])
-        self._add(name, detectors, examples, first_views if left_out else [])
+        self._add(name, detectors, examples, first_views if folds > 1 else [])
         kept = draw(rows.traits, KEPT_ROWS), torch.full((KEPT_ROWS,), len(self.classes) - 1)
         self.traits, self.label = torch.cat([self.traits, kept[0]]), torch.cat([self.label, kept[1]])
         self.kept.append(kept)
@@ -120,16 +127,19 @@ class _Growing:
         for index, name in enumerate(names, start=known):
             # Imagined rows of the other classes too, so that looking imagined is no sign of this one.
             others = made[torch.arange(len(made)) != index].flatten(0, 1)
-            detector = fit(Rows.of(made[index]), [Rows.of(feat), Rows.of(others)], 0, derive(self.seed, name))
+            detector = fit(Rows.of(made[index]), [Rows.of(feat), Rows.of(others)], derive(self.seed, name))
             unread = self.traits.shape[1] - feat.shape[1]
             detector.hidden_weight.data = functional.pad(detector.hidden_weight, (0, 0, 0, unread))
             detector.bias.sub_(self._bar(detector, TAKEN_BY_NAME))
             self._add(name, detector, [], [])
 
+    @property
+    def _named(self) -> Tensor:
+        return torch.tensor([name != OTHER for name in self.classes])[self.label]
+
     def _bar(self, detectors: Detectors, share: float) -> Tensor:
         """`other` is not protected, since the new class's points have been part of it."""
-        named = torch.tensor([name != OTHER for name in self.classes])[self.label]
-        rows = named if named.any() else ~named
+        rows = self._named if self._named.any() else ~self._named
         return bar_for(detectors, self.traits[rows], self.label[rows], share)
 
     def _add(self, name: str, detectors: Detectors, examples: Sequence[Marked], views: Sequence[View]) -> None:
