@@ -213,6 +213,22 @@ def test_headers_and_lines_that_the_libraries_would_refuse(tmp_path):
         assert_keeps_everything(source, *labelled_copy(source, tmp_path))
 
 
+def test_a_kitti_scan_becomes_a_ply_and_other_bytes_are_refused(tmp_path):
+    source, table = tmp_path / "000000.bin", np.column_stack([COORD - 2, COLOR[:, 0] / 255]).astype("<f4")
+    table.tofile(source)
+    scan = read_scan(labelled_copy(source, tmp_path)[0])
+    assert np.array_equal(np.column_stack([scan.coord, scan.intensity]), table)
+
+    for data, message in (
+        (b"1 2 3 4\n" * 20, "as text"),
+        (table[:, :3].tobytes(), "not KITTI's"),
+        (bytes(20), "20 bytes"),
+    ):
+        source.write_bytes(data)
+        with pytest.raises(BadInput, match=message):
+            read_scan(source)
+
+
 def test_a_header_can_declare_its_unit(tmp_path):
     (tmp_path / "room.csv").write_text("Name,Northing (mm),Easting (mm),Height (mm)\nP1,0,0,0\nP2,2000,1000,500\n")
     assert localise(read_scan(tmp_path / "room.csv")).coord.tolist() == [[0, 0, 0], [1, 2, 0.5]]

@@ -1,5 +1,6 @@
 """Reads a scan of any supported format."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +28,7 @@ SIGNATURES = {
     "NumPy archive": (b"PK\x03\x04",),
 }
 ROOM = "Pointcept"
+DOUBT = "It may be cut short or damaged, or have the wrong extension"
 
 
 def is_scan(path: Path) -> bool:
@@ -42,7 +44,7 @@ def format_of(path: Path) -> str:
         return ROOM
     try:
         with path.open("rb") as file:
-            start = file.read(16)
+            start = file.read(64)
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from error
     named = SUFFIXES.get(path.suffix.lower())
@@ -54,6 +56,8 @@ def format_of(path: Path) -> str:
         raise BadInput(f"{path}: has none of the extensions of a scan, which are {', '.join(SUFFIXES)}")
     if not start:
         raise BadInput(f"{path}: is empty")
+    if named == "KITTI" and re.fullmatch(rb"[\s -~]+", start):
+        raise BadInput(f"{path}: has the wrong extension. It starts as text does, so rename it to .txt")
     # A PCD file may start with any comment.
     if not found and named in SIGNATURES and named != "PCD":
         raise BadInput(f"{path}: is no {named} file. It has the wrong extension, or its start is damaged")
@@ -90,4 +94,4 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
-        raise BadInput(f"{path}: cannot be read as {kind}. It may be cut short or damaged ({cause})") from error
+        raise BadInput(f"{path}: cannot be read as {kind}. {DOUBT} ({cause})") from error
