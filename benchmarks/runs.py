@@ -25,7 +25,7 @@ from orchestrator.store.store import Store
 
 ROOT = Path(__file__).parents[1]
 # A developer's own cluster, store and server must never be touched.
-OUTSIDE_SETTINGS = ("RAY_ADDRESS", "ANYSHOT3D_STORE", "MLFLOW_TRACKING_URI")
+OUTSIDE_SETTINGS = ("RAY_ADDRESS", "ANYSHOT3D_STORE", "MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME")
 
 
 def start_run(workdir: Path, name: str, *arguments: object, env: dict[str, str] | None = None) -> subprocess.Popen:

@@ -57,6 +57,7 @@ def run(
         results = invocation.carry_out(console)
         recording.state, recording.used = results["state"], [step["key"] for step in results["steps"]]
     print_summary(console, results, places)
+    invocation.recorder.say_what_lacks()
     return results
 
 

@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import re
+import signal
 import sys
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
@@ -96,6 +97,9 @@ def _secrets_in(texts: Iterable[str]) -> set[str]:
 
 def _filter_log() -> None:
     """Copy the input to the output. Its first line lists the secrets."""
+    # A job is stopped by a signal to all its processes, and the others still have things to say.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
     secrets = set(json.loads(sys.stdin.buffer.readline()))
     for line in sys.stdin.buffer:
         text = line.removesuffix(END_OF_LOG).decode(errors="replace")

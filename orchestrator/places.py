@@ -9,6 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from components.errors import BadInput
 
+EXPERIMENT = "anyshot3d"
 # Ray unpacks a job's --working-dir here, and deletes it after the job.
 JOB_SCRATCH = "runtime_resources/working_dir_files"
 
@@ -19,6 +20,8 @@ class Places:
     store: str
     tracking: str
     store_is_given: bool = False
+    experiment: str = EXPERIMENT
+    """In MLflow, unless the setting `mlflow.experiment` names another."""
 
     @classmethod
     def of(cls, workdir: Path, store: str | None = None) -> "Places":
@@ -39,11 +42,16 @@ class Places:
         if workdir.exists() and not workdir.is_dir():
             raise BadInput(f"--workdir: {workdir} is a file, not a folder")
         tracking = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{quote(str(workdir / 'mlflow.db'))}"
-        return cls(workdir, store or str(workdir / "store"), tracking, bool(store))
+        experiment = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
+        return cls(workdir, store or str(workdir / "store"), tracking, bool(store), experiment)
 
     @property
     def digests(self) -> Path:
         return self.workdir / "digests.json"
+
+    @property
+    def tracks_locally(self) -> bool:
+        return self.tracking.startswith("sqlite")
 
     def how_to_browse(self) -> str:
         """Return the server's address without its login, or the command that opens a database."""

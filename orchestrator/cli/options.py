@@ -21,6 +21,9 @@ StoreUrl = Annotated[
 Keep = Annotated[
     list[str] | None, typer.Option(metavar="STEP", help="Accept this step's stored result even if older code made it.")
 ]
+MlflowExperiment = Annotated[
+    str | None, typer.Option(metavar="NAME", help="MLflow's experiment. By default, that of the latest run.")
+]
 ColumnNames = Annotated[
     str | None,
     typer.Option(metavar="NAMES", help="The columns of a text or NumPy file, as in x,y,z,intensity,r,g,b."),

@@ -53,9 +53,10 @@ def report(names: Names, workdir: Workdir = DEFAULT_WORKDIR, store: StoreUrl = N
 def _attach(places: "Places", run: "Run", folder: Path) -> str:
     """The report is whole without MLflow, so a run that it does not hold is no error."""
     from orchestrator.tracking.attach import attach_report
+    from orchestrator.tracking.client import Unreachable
 
     try:
         attach_report(places, run.results["mlflow_run_id"], folder)
-    except BadInput as error:
+    except (BadInput, Unreachable) as error:
         return f"not attached: {error}"
     return places.how_to_browse()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from components.errors import BadInput
-from orchestrator.cli.options import DEFAULT_WORKDIR, Workdir
+from orchestrator.cli.options import DEFAULT_WORKDIR, MlflowExperiment, Workdir
 
 if TYPE_CHECKING:
     from orchestrator.places import Places
@@ -21,12 +21,17 @@ UNUSED = {
 }
 
 
-def ui(workdir: Workdir = DEFAULT_WORKDIR, port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
+def ui(
+    workdir: Workdir = DEFAULT_WORKDIR,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+    experiment: MlflowExperiment = None,
+) -> None:
     """Open MLflow on the work folder, for this machine only."""
     from orchestrator.places import Places
+    from orchestrator.report.find import with_experiment
     from orchestrator.tracking.client import SWITCHES
 
-    places = Places.of(workdir)
+    places = with_experiment(Places.of(workdir), experiment)
     if places.tracking.startswith("http"):
         raise BadInput(f"MLFLOW_TRACKING_URI names a server. Open {places.how_to_browse()} in a browser")
     if not (places.workdir / "runs").is_dir():

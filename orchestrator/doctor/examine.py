@@ -80,7 +80,9 @@ def _workdir(places: Places, seconds: int) -> Finding:
 def _mlflow(places: Places, seconds: int) -> Finding:
     address = masked(places.tracking)
     try:
-        return Finding("MLflow", "ok", f"{address} {apart('records:check', seconds, places.tracking)}")
+        return Finding(
+            "MLflow", "ok", f"{address} {apart('records:check', seconds, places.tracking, places.experiment)}"
+        )
     except Failed as error:
         fix = (
             "Check the server, MLFLOW_TRACKING_URI, MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD"

@@ -15,7 +15,7 @@ from orchestrator.experiment.settings import Experiment
 from orchestrator.experiment.tree import SHORTHAND, Node, merge, read_file, read_overrides
 
 # What belongs to a whole run, so that no trial can have its own.
-RUN_LEVEL = ("name", "search", "variants", "support_seeds", "seeds", "only", "reference", "resources")
+RUN_LEVEL = ("name", "search", "variants", "support_seeds", "seeds", "only", "reference", "resources", "mlflow")
 
 
 def read_tree(path: Path, arguments: Sequence[str]) -> tuple[Node, Node, dict[Path, str]]:

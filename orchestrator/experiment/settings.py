@@ -121,6 +121,18 @@ class Resources:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Mlflow:
+    """Where in MLflow a run is recorded. None of it is in a key."""
+
+    experiment: str | None = None
+    """MLflow's experiment. By default `MLFLOW_EXPERIMENT_NAME`, or else `anyshot3d`."""
+
+    def __post_init__(self) -> None:
+        if self.experiment is not None and not (0 < len(self.experiment) <= 200 and self.experiment.isprintable()):
+            raise BadSetting("experiment", "must be one line of 1 to 200 characters")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Experiment:
     name: str = "experiment"
     """Names the run's folder and its MLflow run. By default, the file's name."""
@@ -161,6 +173,7 @@ class Experiment:
     reference: str | None = None
     """The variant that the others are measured against. By default the first."""
     resources: Resources = Resources()
+    mlflow: Mlflow = Mlflow()
 
     def __post_init__(self) -> None:
         for field in ("support_seeds", "seeds"):

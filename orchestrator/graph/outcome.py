@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from orchestrator.graph.manifest import Manifest
+from orchestrator.masking import masked
 
 
 @dataclass(frozen=True)
@@ -11,6 +12,11 @@ class Failure:
     fatal: type[Exception] | None
     """What ends the whole run, if the cause is the user's settings or files, or a full disk."""
     details: str
+
+    def __post_init__(self) -> None:
+        # Where it happens, since a worker's environment may hold other secrets than the driver's.
+        object.__setattr__(self, "message", masked(self.message))
+        object.__setattr__(self, "details", masked(self.details))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Finds a recorded run by its name: in the work folder, or else in the store."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from components.errors import BadInput, suggest
@@ -34,6 +36,15 @@ def find_run(places: Places, name: str) -> Run:
     if not local and not remote:
         raise BadInput(f"--workdir: {places.workdir} holds no run, and nor does the store {store}")
     raise BadInput(f"NAME: there is no run {name!r} in {root} or in {store}. {suggest(wanted, [*local, *remote])}")
+
+
+def with_experiment(places: Places, given: str | None) -> Places:
+    """For commands that read no experiment file: MLflow's experiment as given, or as the latest run here has set it."""
+    files = sorted(places.run_folder("").glob("*/experiment.yaml"), key=lambda path: path.stat().st_mtime)
+    if files and not given:
+        with suppress(BadInput, OSError):
+            given = read_experiment(files[-1].parent).get("mlflow", {}).get("experiment")
+    return replace(places, experiment=given or places.experiment)
 
 
 def _one(wanted: str, known: Sequence[str]) -> str | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from orchestrator.engine.cluster import ray_session
+from orchestrator.engine.cluster import cluster_address, ray_session
 from orchestrator.engine.signals import uninterrupted
 from orchestrator.experiment.load import located
 from orchestrator.graph.ledger import Ledger
@@ -17,7 +17,7 @@ from orchestrator.masking import public
 from orchestrator.places import Places
 from orchestrator.report.page.write import write_report
 from orchestrator.report.progress import Progress
-from orchestrator.report.results import describe_run, describe_trial, store_results, write_results
+from orchestrator.report.results import describe_run, store_results, write_results
 from orchestrator.report.terminal import chatter_to
 from orchestrator.runner import preflight
 from orchestrator.search.course import Course
@@ -25,7 +25,7 @@ from orchestrator.search.study import Study
 from orchestrator.search.trial import Ask
 from orchestrator.store.store import Store
 from orchestrator.store.volume import Damaged
-from orchestrator.tracking.tracker import Tracker
+from orchestrator.tracking.recorder import Recorder
 
 if TYPE_CHECKING:
     from orchestrator.engine.engine import Engine
@@ -73,11 +73,14 @@ class Run:
         """Return what was written to `results.json`. Call it inside the store's `used_by`."""
         with chatter_to(self.folder / "run.log"), located(self.study.tree):
             self.course = Course(self.study, self.ledger, self.store, self._look_up, keeps_history=True)
-            self.tracker = Tracker(self.places, self.study, self.identity)
+            self.recorder = Recorder(self.places, self.study, self.identity, self.ledger, console.print)
+            self.recorder.start()
             state = "failed"
             try:
                 with Progress(console, self.study) as self.progress, self.ray:
                     self._follow_to_the_end()
+                with self.recorder.marking_interruptions():
+                    self.recorder.flush()
                 if not any(outcome.failure for outcome in self.ledger.outcomes.values()):
                     state = "finished"
             except KeyboardInterrupt:
@@ -87,16 +90,19 @@ class Run:
                 with uninterrupted():
                     self.store.remove_partial_files()
                     results = self._record_run(state)
+                    if state == "interrupted":
+                        self.recorder.say_what_lacks()
         return results
 
     def _follow_to_the_end(self) -> None:
         for _ in range(MOST_PASSES):
-            with suppress(Outdated), ExitStack() as self.devices:
+            with suppress(Outdated), ExitStack() as self.devices, self.recorder.marking_interruptions():
                 self._follow_course()
                 return self._check_what_is_shown()
             self.engine, self.ledger = None, Ledger()
             self.course = Course(self.study, self.ledger, self.store, self._look_up, keeps_history=True)
             self.progress.start_over()
+            self.recorder.start_over(self.ledger)
         raise Damaged(f"results in {self.store} are damaged again and again. See `store verify`")
 
     def _check_what_is_shown(self) -> None:
@@ -143,6 +149,8 @@ class Run:
         self.engine = Engine(self.store, self.keep, self.study.experiment.resources, self.study.threads)
         self.devices.callback(self.engine.close)
         self.progress.started(self.engine.capacity)
+        if cluster_address():
+            self.recorder.joined()
 
     def _submit(self, targets: list[Step]) -> None:
         """Steps go ahead of their Tune trials, so that no device idles behind one that many of them share."""
@@ -156,7 +164,6 @@ class Run:
         self._poll()
         if asks := self.course.advance():
             self._submit([step for ask in asks for step in ask.steps])
-        # After the next round is under way, so that the workers do not wait for MLflow.
         self._record_trials()
         return asks
 
@@ -174,25 +181,25 @@ class Run:
             if outcome.failure and outcome.failure.fatal:
                 raise outcome.failure.fatal(outcome.failure.message)
             if outcome.manifest:
-                self.tracker.training_run(outcome.manifest)
+                self.recorder.training(outcome.manifest)
         if any(step.name == "scenes" for step, _ in ended):
             preflight.check_metric(self.study, self.ledger)
         self.progress.update(ended, news.running)
 
     def _record_trials(self) -> None:
         for attempt in self.course.recorded():
-            if attempt.run_id is None and attempt.has_ended(self.ledger):
-                row = describe_trial(attempt, self.ledger, self.study.metric)
-                attempt.run_id = self.tracker.trial(attempt.trial, row, self.ledger.behind(attempt.steps))
-                self.progress.trial_ended(None if self.study.is_comparison else row["tune"])
+            if attempt not in self.recorder.attempts and attempt.has_ended(self.ledger):
+                self.recorder.trial(attempt)
+                self.progress.trial_ended(None if self.study.is_comparison else attempt.tune(self.ledger))
 
     def _record_run(self, state: str) -> dict[str, Any]:
+        self.recorder.flush()
         results = describe_run(self.study, self.course, self.store, state, time.monotonic() - self.began)
-        results |= {"identity": self.identity, "store": public(str(self.store)), "mlflow_run_id": self.tracker.parent}
-        write_results(self.folder, results, self.study.resolved)
+        results |= {"identity": self.identity, "store": public(str(self.store)), "mlflow_run_id": self.recorder.parent}
         try:
+            write_results(self.folder, results, self.study.resolved)
             store_results(self.store, results, self.study.resolved)
             write_report(results, self.store, self.folder)
         finally:
-            self.tracker.finish(results)
+            self.recorder.finish(results)
         return results

@@ -229,7 +229,7 @@ class Variant:
 
 def one_trial(tree: Node) -> Experiment:
     """Return a tree's settings without those that make several trials of them."""
-    several = set(RUN_LEVEL) - {"name", "resources"}
+    several = set(RUN_LEVEL) - {"name", "resources", "mlflow"}
     return to_experiment(replace(tree, value={name: node for name, node in tree.fields.items() if name not in several}))
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from components.errors import BadInput
 from orchestrator.graph.plain import digest
 from orchestrator.places import Places
-from orchestrator.tracking.client import open_client
+from orchestrator.tracking.client import connect, explained
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -17,17 +17,20 @@ REPORT = "report"
 DIGEST_TAG = "report.digest"
 
 
-def attach_report(places: Places, run_id: str, folder: Path) -> None:
+def attach_report(places: Places, run_id: str | None, folder: Path) -> None:
     """Attach `folder/report/` to a run. A run that this MLflow does not hold is bad input."""
-    client, _ = open_client(places)
-    from mlflow.exceptions import MlflowException
+    if run_id is None:
+        raise BadInput("MLflow was away when this ran. The same `run` command delivers its records")
+    with explained("take the report"):
+        client = connect(places)
+        from mlflow.exceptions import MlflowException
 
-    try:
-        upload_report(client, run_id, folder)
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
-        raise BadInput(f"MLflow has no run {run_id}; check MLFLOW_TRACKING_URI and --workdir") from error
+        try:
+            upload_report(client, run_id, folder)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            raise BadInput(f"MLflow has no run {run_id}; check MLFLOW_TRACKING_URI and --workdir") from error
 
 
 def upload_report(client: "MlflowClient", run_id: str, folder: Path) -> None:

@@ -20,8 +20,8 @@ MAX_WORDS = 100
 
 
 class Labels:
-    def __init__(self, trial: Trial, parent: str, unchanged: str | None) -> None:
-        self.trial, self.parent = trial, parent
+    def __init__(self, trial: Trial, identity: str, unchanged: str | None) -> None:
+        self.trial, self.identity = trial, identity
         # A lone trial has nothing to lose to, so it is tested too.
         self.tested = trial.tested or not trial.params
         self.steps: list[Step] = walk(trial.requests)
@@ -46,7 +46,7 @@ class Labels:
     @cached_property
     def view(self) -> str:
         """Equal for trials that are listed together: those of one search, or all that were tested."""
-        return digest([self.parent, self.tested or [self.trial.variant]])[:12]
+        return digest([self.identity, self.tested or [self.trial.variant]])[:12]
 
     @property
     def group(self) -> str:

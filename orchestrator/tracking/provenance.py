@@ -1,13 +1,25 @@
-"""Which code and packages made a run."""
+"""Who made a run, and with which code and packages."""
 
+import json
+import os
 import platform
 import subprocess
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
+from orchestrator.store.references import this_user
+
+JOB = "ray.job"
 CHECKOUT = Path(__file__).parents[2]
 MAIN_PACKAGES = ("anyshot3d", "torch", "ray", "mlflow", "numpy", "numba", "scipy", "transformers")
+
+
+def origin() -> dict[str, str]:
+    """Return the tags for the user, and for the id that `ray job submit` gave."""
+    job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR") or "{}").get("metadata") or {}
+    user = os.environ.get("MLFLOW_TRACKING_USERNAME") or this_user().rpartition("@")[0]
+    return {"mlflow.user": user} | ({JOB: job["job_submission_id"]} if "job_submission_id" in job else {})
 
 
 def package_versions() -> dict[str, str]:

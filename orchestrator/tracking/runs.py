@@ -2,12 +2,13 @@
 
 import math
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from orchestrator.places import Places
 from orchestrator.tracking.client import open_client
+from orchestrator.tracking.provenance import origin
 from orchestrator.tracking.text import MAX_NAME, key_name, value_text
 from orchestrator.tracking.views import WORKFLOW
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 PARENT = "mlflow.parentRunId"
 NAME = "mlflow.runName"
 NOTE = "mlflow.note.content"
+CREATED = "created"
+"""The tag of a run whose start time is not when it was created."""
 PAGE = 100
 Point = tuple[str, float, int]
 """A metric's name, value and step."""
@@ -40,9 +43,21 @@ class Record:
         return tags | ({NAME: value_text(self.name, MAX_NAME)} if self.name else {})
 
 
+class Rank(NamedTuple):
+    """MLflow cannot create a run only if it is absent. Of doubles, every job keeps the first, so none deletes that."""
+
+    created: int
+    run_id: str
+
+
+def rank(run: "Run") -> Rank:
+    return Rank(int(run.data.tags.get(CREATED, run.info.start_time)), run.info.run_id)
+
+
 class Runs:
-    def __init__(self, places: Places, experiment: str) -> None:
+    def __init__(self, places: Places, experiment: str, beat: Callable[[], None]) -> None:
         self.client, self.experiment_id = open_client(places, experiment)
+        self.beat, self.origin = beat, origin()
 
     def find(self, tags: Mapping[str, str]) -> Iterator["Run"]:
         """Yield, a page at a time, the runs with these tags, whose values are digests and so need no escaping."""
@@ -50,14 +65,27 @@ class Runs:
         token = None
         while True:
             page = self.client.search_runs([self.experiment_id], query, max_results=PAGE, page_token=token)
+            self.beat()
             yield from page
             if not (token := page.token):
                 return
 
+    def only(self, tags: Mapping[str, str]) -> "Run | None":
+        """Return the run with these tags, and delete its doubles."""
+        found = {rank(run): run for run in self.find(tags)}
+        self.delete_doubles(found)
+        return found[min(found)] if found else None
+
+    def delete_doubles(self, ranks: Iterable[Rank]) -> None:
+        for double in sorted(set(ranks))[1:]:
+            self.client.delete_run(double.run_id)
+            self.beat()
+
     def create(self, record: Record, began: float | None = None) -> str:
         """Return the id of a new run, which is left running."""
-        start_time = round(1000 * (began or time.time()))
-        run_id = self.client.create_run(self.experiment_id, start_time, record.tag_texts).info.run_id
+        now = round(1000 * time.time())
+        tags = self.origin | record.tag_texts | ({CREATED: str(now)} if began else {})
+        run_id = self.client.create_run(self.experiment_id, round(1000 * began) if began else now, tags).info.run_id
         self._log(run_id, record.points, record.params, {}, record.inputs)
         return run_id
 

@@ -2,15 +2,13 @@
 
 from orchestrator.graph.manifest import Manifest
 from orchestrator.graph.plain import flatten
-from orchestrator.places import Places
-from orchestrator.tracking.client import TRAINING
 from orchestrator.tracking.runs import Record, Runs
 from orchestrator.tracking.text import key_name
 
 
 class TrainingRuns:
-    def __init__(self, places: Places) -> None:
-        self.runs = Runs(places, TRAINING)
+    def __init__(self, runs: Runs) -> None:
+        self.runs = runs
         self.ids: dict[str, str] = {}
 
     def of(self, manifest: Manifest) -> str | None:
@@ -21,9 +19,16 @@ class TrainingRuns:
             self.ids[manifest.key.digest] = self._record(manifest)
         return self.ids[manifest.key.digest]
 
+    def settle(self) -> bool:
+        """Delete doubles, and return whether one of them was in use here."""
+        kept = {key: self.runs.only({"key": key}) for key in self.ids}
+        before = self.ids
+        self.ids = {key: before[key] for key, run in kept.items() if run and run.info.run_id == before[key]}
+        return self.ids != before
+
     def _record(self, manifest: Manifest) -> str:
         key = manifest.key
-        earlier = next(self.runs.find({"key": key.digest}), None)
+        earlier = self.runs.only({"key": key.digest})
         if earlier and earlier.info.status == "FINISHED":
             return earlier.info.run_id
         record = Record(

@@ -19,6 +19,7 @@ from orchestrator.doctor.software import compare, installed
 from orchestrator.doctor.table import print_findings
 from orchestrator.masking import masked
 from orchestrator.places import Places
+from orchestrator.report.find import with_experiment
 from orchestrator.store.store import Store
 from orchestrator.tracking.client import open_client
 
@@ -61,7 +62,7 @@ def test_servers_that_never_answer_are_problems_with_fixes_and_no_secret_is_prin
     assert time.monotonic() - start < 30
     assert [states(done.stdout)[check] for check in ("Ray", "store", "MLflow")] == ["problem"] * 3
     assert done.stdout.count("no answer") == done.stdout.count("Fix: ") >= 3
-    assert f"http://***@{silent}" in done.stdout
+    assert f"http://{silent}" in done.stdout
     assert "-secret" not in done.stdout + done.stderr
 
 
@@ -107,18 +108,21 @@ def test_folders_that_cannot_be_made_are_found(tmp_path):
     with pytest.raises(NotADirectoryError):
         storage.try_folder(str(tmp_path / "file" / "work"))
     with pytest.raises(NotADirectoryError):
-        records.check(f"sqlite:///{tmp_path}/file/mlflow.db")
+        records.check(f"sqlite:///{tmp_path}/file/mlflow.db", "anyshot3d")
 
 
 def test_mlflow_is_written_to_and_left_as_it_was(tmp_path, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     places = Places.of(tmp_path / "my work é")
-    places.workdir.mkdir()
+    places.run_folder("a").mkdir(parents=True)
+    (places.run_folder("a") / "experiment.yaml").write_text("mlflow: {experiment: ours}")
+    assert with_experiment(places, "theirs").experiment == "theirs"
+    places = with_experiment(places, None)
     client, experiment = open_client(places)
     before = client.get_experiment(experiment).tags
 
-    assert records.check(places.tracking) == "can be read and written"
+    assert records.check(places.tracking, places.experiment) == "can be read and written, in the experiment 'ours'"
     assert client.get_experiment(experiment).tags == before
     assert not client.search_runs([experiment], run_view_type=3)
 
