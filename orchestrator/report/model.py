@@ -55,7 +55,7 @@ def chosen_trial(run: Run, variant: str | None = None) -> dict[str, Any]:
         raise BadInput(f"--variant: {run.name} has no variant {variant!r}. {cause}")
     own = (row for row in results["trials"] if row.get("variant") == (variant or names[0]))
     trial = next(own, None) if names else results["best"]
-    if not (trial and trial.get("test")):
+    if not (trial and trial.get("test") and trial.get("keys")):
         raise BadInput(f"{run.name} has no tested model yet: its latest run is {results['state']}. {AGAIN}")
     return trial
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 SWITCHES = {"MLFLOW_DISABLE_TELEMETRY": "true"}
 CLIENT = {
+    # It would copy the current folder's uv.lock and pyproject.toml into a logged model.
+    "MLFLOW_UV_AUTO_DETECT": "false",
     # Printing a run's address costs a server one more request for each trial.
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     # MLflow would also repeat a request to create a run, whose reply alone was lost.

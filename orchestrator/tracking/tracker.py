@@ -20,6 +20,7 @@ from orchestrator.tracking.attach import REPORT, upload_report
 from orchestrator.tracking.datasets import dataset_inputs
 from orchestrator.tracking.description import describe
 from orchestrator.tracking.labels import Labels, score_points, shared_tags
+from orchestrator.tracking.model import log_model
 from orchestrator.tracking.provenance import JOB, MAIN_PACKAGES, git_commit, package_versions
 from orchestrator.tracking.runs import NOTE, Record, Runs
 from orchestrator.tracking.tables import tables
@@ -32,7 +33,7 @@ class Tracker:
     def __init__(self, places: Places, study: Study, identity: str, beat: Callable[[], None] = lambda: None) -> None:
         """`beat` is called between the requests of a long task."""
         self.study, self.name, self.identity = study, study.experiment.name, identity
-        self.folder = places.run_folder(self.name)
+        self.folder, self.store = places.run_folder(self.name), places.store
         experiment = study.experiment.mlflow.experiment or places.experiment
         self.runs = Runs(places, experiment, beat)
         self.training = TrainingRuns(Runs(places, f"{experiment} training", beat))
@@ -100,6 +101,8 @@ class Tracker:
         self.runs.update(self.parent, Record(self.name, tags, points=points), replaces=["best.", "test/", "tune/"])
         self._test_best(best)
         self._attach(results)
+        if results["state"] != "interrupted":
+            log_model(self.client, self.parent, results, self.store, self.runs.beat)
 
     def _open_parent(self) -> str:
         study, versions = self.study, package_versions()

@@ -16,6 +16,7 @@ from orchestrator.graph.manifest import content_digest
 from orchestrator.places import Places
 from orchestrator.report.find import find_run
 from orchestrator.report.results import store_results
+from orchestrator.tracking.model import log_model
 
 VARIANTS = """
 search: null
@@ -105,3 +106,26 @@ def test_damaged_weights_are_named_and_computed_again(swept, compute, study, tmp
             api.export("tiny", tmp_path / "model", **where)
     compute.follow(study())
     assert api.export("tiny", tmp_path / "model", **where)["provenance"]["test"] == swept.first["best"]["test"]
+
+
+def test_mlflow_opens_the_best_model_which_is_sent_once(swept, tmp_path, monkeypatch):
+    client, runs = swept.mlflow_runs()
+    import mlflow.pyfunc
+    import pandas as pd
+
+    parent = runs[swept.first["mlflow_run_id"]]
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
+    points = np.random.default_rng(0).integers(0, 256, (2000, 6)) / (100, 100, 100, 1, 1, 1)
+    api.export("tiny", tmp_path, workdir=swept.path)
+    own = api.load_model(tmp_path)
+    label, confidence = own.predict(points[:, :3], points[:, 3:])
+
+    logged = mlflow.pyfunc.load_model(parent.data.tags["model"])
+
+    for given in (points, pd.DataFrame(points[:, ::-1], columns=["blue", "green", "red", "Z", "Y", "X"])):
+        found = logged.predict(given)
+        assert found["class"].tolist() == [own.classes[index] for index in label]
+        assert np.array_equal(found["confidence"], confidence)
+    assert not [file for file in client.list_artifacts(parent.info.run_id, "model") if file.path.endswith(".pkl")]
+    monkeypatch.setattr(client, "log_artifacts", lambda *_: pytest.fail("sent again"))
+    log_model(client, parent.info.run_id, swept.first, str(swept.path / "store"), lambda: None)
