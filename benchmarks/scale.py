@@ -1,10 +1,11 @@
 """The engine at scale, through the command line: 64 logical GPUs, and ten times ScanNet's scenes."""
 
+import json
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.runs import memory_of, results_of, start_run
+from benchmarks.runs import ROOT, memory_of, results_of, start_run
 from benchmarks.timing import Row
 from orchestrator.engine.cluster import ray_session
 
@@ -12,6 +13,8 @@ EXPERIMENT = Path(__file__).with_name("scale.yaml")
 GPUS = 64
 TARGET_SHARE = 0.9
 USUAL_SCENES = 1200
+# One small machine would take minutes to load torch for 64 actors, which a cluster does side by side. No step uses it.
+NO_TORCH = "import sys, unittest.mock as mock; sys.modules[__name__] = mock.MagicMock(OutOfMemoryError=MemoryError)"
 
 
 def busy() -> list[Row]:
@@ -19,8 +22,11 @@ def busy() -> list[Row]:
     with tempfile.TemporaryDirectory(prefix="anyshot3d-benchmark-") as name, ray_session(cpus=GPUS, gpus=GPUS):
         import ray
 
-        folder, address = Path(name), {"RAY_ADDRESS": ray.get_runtime_context().gcs_address}
-        process = start_run(folder, "busy", EXPERIMENT, "recipe.one_kind=true", env=address)
+        folder = Path(name)
+        (folder / "torch.py").write_text(NO_TORCH)
+        job = {"runtime_env": {"env_vars": {"PYTHONPATH": f"{folder}:{ROOT}"}}}
+        env = {"RAY_ADDRESS": ray.get_runtime_context().gcs_address, "RAY_JOB_CONFIG_JSON_ENV_VAR": json.dumps(job)}
+        process = start_run(folder, "busy", EXPERIMENT, "recipe.one_kind=true", env=env)
         results = results_of(process, folder, "busy")
     assert [trial["state"] for trial in results["trials"]] == ["finished"] * 1000
     steps = [step for step in results["steps"] if step["actor"] != "task"]

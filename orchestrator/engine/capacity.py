@@ -65,7 +65,8 @@ def is_training(step: Step) -> bool:
 def fit(resources: Resources, threads: int, nodes: Sequence[Mapping[str, float]]) -> Capacity:
     """Refuse a request that the nodes, each given as its `CPU` and `GPU` counts, can never meet."""
     if resources.autoscaling:
-        return replace(fit(replace(resources, autoscaling=False), threads, [*nodes, *ANY_NODES]), devices=None)
+        grown = fit(replace(resources, autoscaling=False), threads, [*nodes, *ANY_NODES])
+        return replace(grown, limits={**grown.limits, "task": task_limit(nodes)}, devices=None)
     cpus, gpus = ([int(node.get(name, 0)) for node in nodes] for name in ("CPU", "GPU"))
     if resources.gpus is not None and resources.gpus > sum(gpus):
         raise BadSetting("resources.gpus", f"asks for {resources.gpus}, but there are {sum(gpus)} GPUs")
@@ -82,11 +83,16 @@ def fit(resources: Resources, threads: int, nodes: Sequence[Mapping[str, float]]
     limits: dict[Lane, float] = {
         "gpu": resources.gpus or math.inf,
         "cpu": resources.workers or usual,
-        "task": min(sum(min(count, CPU_WORKERS_PER_NODE) for count in cpus), MOST_TASKS),
+        "task": task_limit(nodes),
     }
     for name, shape in shapes.items():
         _check_room(f"resources.{name}", shape, limits[shape.lane], nodes)
     return Capacity(shapes, limits, on_gpu, devices=asked or (possible if on_gpu else min(possible, usual)))
+
+
+def task_limit(nodes: Sequence[Mapping[str, float]]) -> int:
+    """Tasks reserve nothing, so nothing else keeps them from crowding the nodes that are there."""
+    return max(1, min(sum(min(int(node.get("CPU", 0)), CPU_WORKERS_PER_NODE) for node in nodes), MOST_TASKS))
 
 
 def check_groups(resources: Resources, steps: Iterable[Step]) -> None:

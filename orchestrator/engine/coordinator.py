@@ -13,7 +13,7 @@ from orchestrator.engine.capacity import Capacity
 from orchestrator.engine.dispatch import Dispatcher
 from orchestrator.engine.execute import Report
 from orchestrator.engine.scheduler import Scheduler
-from orchestrator.engine.slots import RaySlot, dead_nodes, remove_reservations
+from orchestrator.engine.slots import RaySlot, census, remove_reservations
 from orchestrator.engine.workers import Line
 from orchestrator.experiment.settings import Resources
 from orchestrator.graph.outcome import Outcome
@@ -90,4 +90,4 @@ class Coordinator:
         while True:
             await asyncio.sleep(TEND_SECONDS)
             with suppress(ray.exceptions.RayError):  # the head may be busy
-                self.dispatcher.tend(await asyncio.to_thread(dead_nodes))
+                self.dispatcher.tend(*await asyncio.to_thread(census))

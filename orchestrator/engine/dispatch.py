@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from cachetools import LRUCache
 
 from components.errors import BadInput, Diverged
-from orchestrator.engine.capacity import Capacity, Shape
+from orchestrator.engine.capacity import Capacity, Shape, task_limit
 from orchestrator.engine.errors import Died, KeepsDying, OutOfDeviceMemory
 from orchestrator.engine.execute import Job, Piece, Report, Share
 from orchestrator.engine.pool import Pool, Slot, Want
@@ -107,8 +107,8 @@ class Dispatcher:
         while unsaved := [one for one in unsaved if one.has_unsaved_work and one in self.running.values()]:
             await asyncio.sleep(0.01)
 
-    def tend(self, dead_nodes: set[str]) -> None:
-        self.dead_nodes = dead_nodes
+    def tend(self, live_nodes: Sequence[Mapping[str, float]], dead_nodes: set[str]) -> None:
+        self.pools["task"].limit, self.dead_nodes = task_limit(live_nodes), dead_nodes
         for pool in self.pools.values():
             pool.tend(dead_nodes)
 

@@ -12,6 +12,7 @@ from orchestrator.engine.capacity import fit
 from orchestrator.engine.cluster import cluster_address
 from orchestrator.engine.coordinator import SAVE_SECONDS, Coordinator, News
 from orchestrator.engine.signals import uninterrupted
+from orchestrator.engine.slots import census
 from orchestrator.engine.workers import this_node
 from orchestrator.experiment.settings import Resources
 from orchestrator.graph.step import Step
@@ -26,7 +27,7 @@ class Engine:
     def __init__(self, store: Store, keep: Collection[str], resources: Resources, threads: int) -> None:
         # A Ray that this run has started for itself never grows.
         resources = resources if cluster_address() else replace(resources, autoscaling=False)
-        self.capacity = fit(resources, threads, [node["Resources"] for node in ray.nodes() if node["Alive"]])
+        self.capacity = fit(resources, threads, census()[0])
         _check_every_node_sees(store)
         budget = ray.cluster_resources()["object_store_memory"] / 2
         if resources.object_store_gib:

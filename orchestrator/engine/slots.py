@@ -121,8 +121,12 @@ def _working_node() -> str:
     return random.choices(nodes, [node["Resources"].get("CPU", 1e-6) for node in nodes])[0]["NodeID"]
 
 
-def dead_nodes() -> set[str]:
-    return {node["NodeID"] for node in ray.nodes() if not node["Alive"]}
+def census() -> tuple[list[dict[str, float]], set[str]]:
+    """Return the resources of each live node, and the ids of the dead."""
+    nodes = ray.nodes()
+    return [node["Resources"] for node in nodes if node["Alive"]], {
+        node["NodeID"] for node in nodes if not node["Alive"]
+    }
 
 
 def remove_reservations(owner: str) -> None:

@@ -91,7 +91,9 @@ class Cluster:
         async def tend():
             while True:
                 await asyncio.sleep(1)
-                scheduler.dispatcher.tend(self.dead)
+                scheduler.dispatcher.tend(
+                    [size for name, size in self.nodes.items() if name not in self.dead], self.dead
+                )
 
         scheduler.tending = asyncio.create_task(tend())
         self.dispatcher = scheduler.dispatcher
