@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from components.errors import BadInput
-from orchestrator.engine.signals import stop_on_signals, uninterrupted
+from orchestrator.engine.signals import children_deaf, stop_on_signals, uninterrupted
 
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 SWITCHES = {
@@ -92,7 +92,8 @@ def _private(cpus: int | None, gpus: int | None) -> Iterator[None]:
         try:
             try:
                 env = {"env_vars": {"HOME": real_home}}
-                ray.init(address="local", num_cpus=cpus, num_gpus=gpus, include_dashboard=False, runtime_env=env)
+                with children_deaf():
+                    ray.init(address="local", num_cpus=cpus, num_gpus=gpus, include_dashboard=False, runtime_env=env)
             finally:
                 os.environ["HOME"] = real_home
             yield
@@ -100,6 +101,8 @@ def _private(cpus: int | None, gpus: int | None) -> Iterator[None]:
             with uninterrupted():
                 # Ray's own shutdown does not wait for its workers, and misses what a half-finished start began.
                 started = set(psutil.Process().children(recursive=True)) - others
+                if node := ray._private.worker._global_node:
+                    node.all_processes.clear()  # it would wait for each to answer a SIGTERM
                 ray.shutdown()
                 for process in started:
                     with suppress(psutil.NoSuchProcess):

@@ -16,6 +16,16 @@ def stop_on_signals() -> None:
 
 
 @contextmanager
+def children_deaf() -> Iterator[None]:
+    """Processes started here outlast a signal to the whole group, as `timeout` sends, so that steps can still save."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGHUP))
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
 def uninterrupted() -> Iterator[None]:
     """Let clean-up finish, however often Ctrl-C is pressed."""
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in SIGNALS}

@@ -1,7 +1,6 @@
 """The private Ray stays private, and Ctrl-C leaves nothing behind."""
 
 import hashlib
-import json
 import os
 import signal
 import time
@@ -11,6 +10,9 @@ from ipaddress import ip_address
 
 import psutil
 import pytest
+
+from orchestrator.store.store import Store
+from orchestrator.store.verify import verify
 
 # Set to what is unsafe, so that the test shows what the product does and not what its surroundings do.
 UNSAFE = {
@@ -42,14 +44,16 @@ def assert_store_is_whole(store):
     kept = {"store.json", "blobs", "steps", "links", "checkpoints", "runs", "searches", "results"}
     assert {path.relative_to(store).parts[0] for path in files} <= kept
     assert all(hashlib.sha256(path.read_bytes()).hexdigest() == digest for digest, path in blobs.items())
-    for path in store.glob("steps/*/*/*.json"):
-        assert {blob[1] for output in json.loads(path.read_text())["outputs"].values() for blob in output} <= set(blobs)
+    assert verify(Store(str(store))).faults == []
 
 
-@pytest.mark.parametrize("moment", ["while Ray starts", "while training"])
-def test_ray_is_private_and_ctrl_c_leaves_no_process_and_no_partial_file(swept, tiny, tmp_path, moment):
+@pytest.mark.parametrize(
+    ("moment", "stop"),
+    [("while Ray starts", signal.SIGINT), ("while training", signal.SIGINT), ("while training", signal.SIGTERM)],
+)
+def test_ray_is_private_and_a_stop_saves_and_leaves_no_process_or_partial_file(swept, tiny, tmp_path, moment, stop):
     folder, mark = swept.copy_to(tmp_path), uuid.uuid4().hex
-    arguments = "run", tiny, "finetune.epochs=100000", "resources.checkpoint_seconds=0.05"
+    arguments = "run", tiny, "finetune.epochs=100000", "resources.checkpoint_seconds=2"
     driver = folder.start(*arguments, env=UNSAFE | {"TEST_MARK": mark}, start_new_session=True)
 
     def reached():
@@ -68,7 +72,8 @@ def test_ray_is_private_and_ctrl_c_leaves_no_process_and_no_partial_file(swept, 
         if moment == "while training":
             assert_private(processes)
     finally:
-        os.killpg(driver.pid, signal.SIGINT)
+        stopped_at = time.time()
+        os.killpg(driver.pid, stop)
         _, error = driver.communicate(timeout=60)
 
     assert driver.returncode == 1
@@ -77,6 +82,8 @@ def test_ray_is_private_and_ctrl_c_leaves_no_process_and_no_partial_file(swept, 
     assert [process for process in processes if process.is_running() and process.status() != "zombie"] == []
     assert_store_is_whole(folder.path / "store")
     assert folder.results()["state"] == "interrupted"
+    if moment == "while training":
+        assert max(path.stat().st_mtime for path in folder.path.glob("store/checkpoints/*")) > stopped_at
 
 
 def assert_private(processes):
