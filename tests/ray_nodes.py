@@ -67,6 +67,8 @@ class RayCluster:
             # A dead node is noticed in a few seconds, where the default takes twenty.
             "RAY_health_check_period_ms": "500",
             "RAY_worker_niceness": "0",
+            # Beyond this, the logs of dead workers are moved away.
+            "RAY_LOG_MONITOR_MAX_OPEN_FILES": "10000",
         }
         self.homes, self.nodes = 0, []
         self.env = self._own_env()
