@@ -9,12 +9,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-import laspy
 import numpy as np
 import yaml
 
 from benchmarks.runs import ROOT, InProcess
 from components.data.classes import class_names
+from components.data.rooms.practice import write_las
 from components.data.settings import IGNORE, OTHER, S3DISSettings
 from orchestrator.search.expand import read_study
 from orchestrator.store.digests import FileDigests
@@ -26,20 +26,6 @@ UNUSED = ("beam", "column", "sofa")
 EXAMPLES = 5
 SURROUNDINGS = 1.0
 """Metres that a scan with a mask shows around its object."""
-
-
-def write_las(path: Path, coord: np.ndarray, color: np.ndarray | None = None, **fields: np.ndarray) -> Path:
-    header = laspy.LasHeader(version="1.4", point_format=6 if color is None else 7)
-    header.scales, header.offsets = np.full(3, 0.001), np.floor(coord.min(axis=0))
-    las = laspy.LasData(header)
-    las.xyz = coord
-    if color is not None:
-        las.red, las.green, las.blue = color.T.astype(np.uint16) * 257
-    for name, values in fields.items():
-        las[name] = values
-    path.parent.mkdir(parents=True, exist_ok=True)
-    las.write(path)
-    return path
 
 
 def save_rooms(s3dis: Path, folder: Path) -> tuple[list[str], dict[str, dict[str, list[str]]]]:

@@ -12,9 +12,9 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from benchmarks.own_scans import write_las
 from components.data.folder import reader
 from components.data.rooms.classes import ROOM_CLASSES
+from components.data.rooms.practice import write_las
 from components.data.rooms.room import generate_room
 from components.data.settings import Classes
 from components.errors import BadInput
