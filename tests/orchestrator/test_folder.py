@@ -99,7 +99,7 @@ def test_the_map_and_the_examples_give_the_classes_and_no_vlm_is_used(folder_stu
 
 def test_what_is_proposed_is_recorded_and_what_is_set_stays(folder_study, study, examples, tmp_path):
     found = folder_study(examples)
-    assert (found.experiment.segmentor.voxel_size, found.experiment.finetune.mix.size) == (0.5, 10)
+    assert (found.experiment.segmentor.voxel_size, found.experiment.finetune.mix.size) == (0.3, 6)
     assert found.experiment.segmentor.inputs == ("colour", "normal", "above_ground")
     (tmp_path / "resolved.yaml").write_text(yaml.safe_dump(found.resolved))
     assert [step.id for step in study(file=tmp_path / "resolved.yaml").steps] == [step.id for step in found.steps]
@@ -107,7 +107,7 @@ def test_what_is_proposed_is_recorded_and_what_is_set_stays(folder_study, study,
     own = folder_study(examples, "segmentor.voxel_size=0.1", "finetune.mix=novel_base", "data.tile=30")
     assert (own.experiment.segmentor.voxel_size, own.experiment.data.tile) == (0.1, 30)
     assert own.experiment.finetune.mix.kind == "novel_base"
-    assert any("suggests segmentor.voxel_size=0.5" in notice for notice in own.notices)
+    assert any("suggests segmentor.voxel_size=0.3" in notice for notice in own.notices)
 
 
 def test_unmapped_values_are_listed_with_their_counts(folder_study):

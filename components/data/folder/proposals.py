@@ -9,6 +9,8 @@ from components.data.folder.survey import Survey
 from components.settings import BadSetting
 
 VOXEL_SIZES = (0.05, 0.1, 0.2, 0.3, 0.5, 1.0, 2.0, 5.0)
+GAPS, NOISE = 1.2, 0.03
+"""A voxel spans this many gaps between points, and a scanner's noise in metres, so that surfaces stay connected."""
 TILE, REGION, PATCH = 128, 64, 20
 """Sides, in voxels."""
 FAR = 1000
@@ -20,7 +22,7 @@ BRIGHTER = 16
 def propose(surveys: Collection[Survey], voxel_size: float | None = None) -> dict[str, str | float | list[str]]:
     """Return values by dotted setting. The other sizes follow `voxel_size` if it is given."""
     spacing = median(found["spacing"] for found in surveys)
-    voxel_size = voxel_size or next((size for size in VOXEL_SIZES if size >= 2 * spacing), VOXEL_SIZES[-1])
+    voxel_size = voxel_size or next((size for size in VOXEL_SIZES if size >= GAPS * spacing + NOISE), VOXEL_SIZES[-1])
     low, high = (np.array([found[corner][:2] for found in surveys]) for corner in ("low", "high"))
     by_area = len(surveys) < 3 or bool((np.abs(low + high).max(axis=1) / 2 > FAR).all())
     tile = TILE * voxel_size
