@@ -7,10 +7,11 @@ from typing import Any
 
 from components.data.classes import class_names
 from components.data.folder.proposals import propose
-from components.data.settings import FolderSettings
+from components.data.settings import Dataset, FolderSettings
 from components.errors import BadInput
 from components.fewshot.settings import LocalSettings
 from components.settings import BadSetting
+from orchestrator.experiment.convert import convert
 from orchestrator.experiment.load import to_experiment
 from orchestrator.experiment.settings import Experiment
 from orchestrator.experiment.tree import Node, merge
@@ -19,32 +20,32 @@ from orchestrator.recipes.sources import Sources
 
 # The kinds are named so that a section which chooses another part replaces what is proposed for this one.
 DEFAULTS: dict[str, Any] = {"vlm": None, "data.dataset": FolderSettings.kind, "finetune.mix.kind": LocalSettings.kind}
+VOXEL_SIZE = "segmentor.voxel_size"
 
 
 def completed(tree: Node, sources: Sources) -> tuple[Node, list[str]]:
     """Return the tree with a folder's defaults and proposals under it, and notices. Other datasets have none."""
-    given = to_experiment(tree)
-    if not isinstance(given.data, FolderSettings):
+    data = convert(tree.fields["data"], Dataset, "data", Experiment.data) if tree.has("data") else None
+    if not isinstance(data, FolderSettings):
         return tree, []
-    # What is wrong with the scans is reported with the scenes.
-    with suppress(BadSetting, BadInput):
-        surveys = sources.reader(given.data).surveys.values()
-        voxel_size = given.segmentor.voxel_size if tree.has("segmentor.voxel_size") else None
-        whole = _under(tree, DEFAULTS | propose(surveys, voxel_size))
-        experiment, spacing = to_experiment(whole), median(found["spacing"] for found in surveys)
-        settings = flatten(plain(experiment))
-        shown = [
-            f"{field}={_spelled(value)}"
-            for field, value in propose(surveys).items()
-            if (field == "segmentor.voxel_size" and voxel_size not in (None, value))
-        ]
-        notices = [f"Points lie up to {spacing:.2g} m apart, which suggests {shown[0]}."] if shown else []
-        unset = [field for field in propose(surveys, voxel_size) if not tree.has(field) and field in settings]
-        if unset:
-            listed = ", ".join(f"{field}={_spelled(settings[field])}" for field in unset)
-            notices.append(f"Proposed from the scans, whose points lie up to {spacing:.2g} m apart: {listed}.")
-        return whole, [*notices, *_notices(experiment, sources)]
-    return _under(tree, DEFAULTS), []
+    plain_tree = _under(tree, DEFAULTS)
+    given = to_experiment(plain_tree)
+    try:
+        surveys = sources.reader(data).surveys.values()
+    except (BadSetting, BadInput):
+        # What is wrong with the scans is reported with the scenes.
+        return plain_tree, []
+    voxel_size = given.segmentor.voxel_size if tree.has(VOXEL_SIZE) else None
+    proposed = propose(surveys, voxel_size, data.split_by if tree.has("data.split_by") else None)
+    whole = _under(tree, DEFAULTS | proposed)
+    experiment = to_experiment(whole)
+    settings, notices = flatten(plain(experiment)), []
+    apart = f"Points lie up to {median(found['spacing'] for found in surveys):.2g} m apart"
+    if voxel_size not in (None, suited := propose(surveys)[VOXEL_SIZE]):
+        notices.append(f"{apart}, which suggests {VOXEL_SIZE}={suited}.")
+    if unset := [field for field in proposed if not tree.has(field) and field in settings]:
+        notices.append(f"{apart}. Proposed: {', '.join(f'{field}={_spelled(settings[field])}' for field in unset)}.")
+    return whole, [*notices, *_notices(experiment, sources)]
 
 
 def _under(tree: Node, values: dict[str, Any]) -> Node:

@@ -107,6 +107,7 @@ def test_what_is_proposed_is_recorded_and_what_is_set_stays(folder_study, study,
     own = folder_study(examples, "segmentor.voxel_size=0.1", "finetune.mix=novel_base", "data.tile=30")
     assert (own.experiment.segmentor.voxel_size, own.experiment.data.tile) == (0.1, 30)
     assert own.experiment.finetune.mix.kind == "novel_base"
+    assert folder_study(examples, "finetune.mix.size=3").experiment.finetune.mix.size == 3
     assert any("suggests segmentor.voxel_size=0.3" in notice for notice in own.notices)
 
 
@@ -142,6 +143,18 @@ def test_bad_input_is_named_before_any_step_runs(folder_study, override, message
 
     with pytest.raises(BadInput, match=message):
         plan()
+
+
+def test_copies_of_a_scan_stay_in_one_split(folder_study, site, tmp_path):
+    root = shutil.copytree(site / "scans", tmp_path / "scans")
+    for number in range(6):
+        coord, color, label = room(number)
+        write_las(root / "copies" / f"{number}.laz", coord, color, classification=label)
+    names = [step.settings["names"] for step in folder_study(root=root).steps if step.name == "scenes"]
+
+    rooms = [{name[-5] for name in own} for own in names]
+    assert (sum(map(len, names)), sum(map(len, rooms))) == (12, 6)
+    assert "is a copy of copies/1.laz" in str(folder_study("data.test=room 1", root=root).missing[0])
 
 
 def test_a_scored_scan_is_refused_as_an_example_even_as_a_copy(folder_study, site, tmp_path):

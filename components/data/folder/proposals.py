@@ -6,6 +6,7 @@ from statistics import median
 import numpy as np
 
 from components.data.folder.survey import Survey
+from components.data.settings import Augment
 from components.settings import BadSetting
 
 VOXEL_SIZES = (0.05, 0.1, 0.2, 0.3, 0.5, 1.0, 2.0, 5.0)
@@ -19,14 +20,17 @@ BRIGHTER = 16
 """Intensities that differ by more than this factor are on different scales."""
 
 
-def propose(surveys: Collection[Survey], voxel_size: float | None = None) -> dict[str, str | float | list[str]]:
-    """Return values by dotted setting. The other sizes follow `voxel_size` if it is given."""
+def propose(
+    surveys: Collection[Survey], voxel_size: float | None = None, split_by: str | None = None
+) -> dict[str, str | float | list[str]]:
+    """Return values by dotted setting. The rest follow `voxel_size` and `split_by` where those are given."""
     spacing = median(found["spacing"] for found in surveys)
     voxel_size = voxel_size or next((size for size in VOXEL_SIZES if size >= GAPS * spacing + NOISE), VOXEL_SIZES[-1])
     low, high = (np.array([found[corner][:2] for found in surveys]) for corner in ("low", "high"))
-    by_area = len(surveys) < 3 or bool((np.abs(low + high).max(axis=1) / 2 > FAR).all())
+    is_mapped = (np.abs(low + high).max(axis=1) / 2 > FAR).all()
+    split_by = split_by or ("area" if is_mapped or len(surveys) < 3 else "file")
     tile = TILE * voxel_size
-    if by_area:
+    if split_by == "area":
         # Even a small site needs enough tiles for three splits.
         tile = max(min(tile, float((high.max(axis=0) - low.min(axis=0)).max()) / 4), 0.1)
     brights = [found["bright"] for found in surveys if found["bright"]]
@@ -35,7 +39,7 @@ def propose(surveys: Collection[Survey], voxel_size: float | None = None) -> dic
     proposed: dict[str, str | float | list[str]] = {
         "segmentor.voxel_size": voxel_size,
         "segmentor.inputs": [*measured, "normal", "above_ground"],
-        "data.split_by": "area" if by_area else "file",
+        "data.split_by": split_by,
         "data.tile": _rounded(tile),
         "finetune.mix.size": _rounded(PATCH * voxel_size),
     }
@@ -43,6 +47,9 @@ def propose(surveys: Collection[Survey], voxel_size: float | None = None) -> dic
         proposed["segmentor.bright"] = _rounded(median(brights))
     if (high - low).max() > TILE * voxel_size:
         proposed |= {f"{stage}.region.size": _rounded(REGION * voxel_size) for stage in ("pretrain", "finetune")}
+    if voxel_size > Augment.elastic_passes[0][0]:
+        # Its field would be finer than the voxels, and over a tile it would take gigabytes.
+        proposed |= {f"{stage}.augment.elastic": 0 for stage in ("pretrain", "finetune")}
     return proposed
 
 

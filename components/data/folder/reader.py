@@ -1,5 +1,6 @@
 """The scenes of a folder: whole scans named `<file>`, and tiles of them named `<file>@<column>,<row>`."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -74,7 +75,7 @@ class ScanFolder:
         shares = {"test": 0 if data.test else data.test_share, "tune": 0 if data.tune else data.tune_share}
         places: Counter[str] = Counter()
         for scan in self._scans["train"]:
-            places.update(self._tiles(scan) if by_area else {scan: self._labelled(scan)})
+            places.update(self._tiles(scan) if by_area else {self._originals[scan]: self._labelled(scan)})
         held = hold_out(+places, shares)
         scenes: dict[Any, list[str]] = {split: [] for split in self._scans}
         for named, scans in self._scans.items():
@@ -83,7 +84,7 @@ class ScanFolder:
                     for tile in self._tiles(scan):
                         scenes[held.get(tile, named)].append(f"{scan}@{tile}")
                 else:
-                    split = held.get(scan, named)
+                    split = held.get(self._originals[scan], named)
                     scenes[split] += self._pieces(scan, split)
         if not scenes["train"]:
             cause = f"no scan or tile that is left to train on has {FEWEST_POINTS} points that are not ignored"
@@ -92,6 +93,23 @@ class ScanFolder:
             remedy = "Make data.tile smaller" if by_area else "Set data.split_by to area"
             raise BadSetting("test", f"there is only one {'tile' if by_area else 'scan'} to split. {remedy}")
         return scenes
+
+    @cached_property
+    def _originals(self) -> dict[str, str]:
+        """For each scan, the first that has the same size and labels: itself, unless it is a copy in some format."""
+        first: dict[str, tuple[str, Split]] = {}
+        originals = {}
+        for split, scans in self._scans.items():
+            for scan in scans:
+                found = self.surveys[scan]
+                size = np.subtract(found["high"], found["low"]).round(2).tolist()
+                # Tiles of a regular grid can be alike in all but their place.
+                place = np.round(found["low"], 1).tolist() if self.settings.split_by == "area" else None
+                traits = json.dumps([found["points"], found["values"], size, place])
+                originals[scan], own = first.setdefault(traits, (scan, split))
+                if own != split:
+                    raise BadSetting(split, f"{scan} is a copy of {originals[scan]}, which is in data.{own}")
+        return originals
 
     def _pieces(self, scan: str, split: str) -> list[str]:
         """A scan is scored whole while it fits, as `predict` would label it."""
