@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from components.settings import PUBLISHED, Cosine, Count, NonNegative, Part, Positive, Range
+from components.settings import PUBLISHED, Cosine, Count, NonNegative, Part, Positive, Range, Whole
 from components.training.settings import Optimiser, SceneTraining
 
 
@@ -83,10 +83,12 @@ class LocalSettings(Mix):
     kind = "local"
     code = "components.fewshot.local_patches:LocalPatches"
 
-    blocks: Count = 2
+    blocks: Count = 3
     """Patches in each sample, each of another class."""
-    size: Positive = 2.0
+    size: Positive = 3.0
     """A patch's side in metres. An example that was cut out is pasted whole."""
+    decoys: Whole = 1
+    """Patches of the crop itself that are pasted too, with their labels, so that a seam is no sign of a new class."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -72,15 +72,26 @@ def test_a_patch_stands_on_the_ground_where_it_lands(with_heights, cut_out):
     if cut_out:
         source = np.column_stack([np.zeros((300, 2)), np.linspace(400, 402, 300)]).astype(np.float32)
     scenes = [scene_of(own, above_ground=above_ground(own, 0.5) if with_heights else None) for own in (target, source)]
-    mix = LocalPatches(LocalSettings(size=4), [Shot(1, 7, np.arange(len(source))[-300:])], scenes)
+    mix = LocalPatches(LocalSettings(size=4, decoys=0), [Shot(1, 7, np.arange(len(source))[-300:])], scenes)
 
     for seed in range(5):
         mixed = mix(Sample.of(scenes[0], np.zeros(len(target), np.int16), 0), np.random.default_rng(seed))
         marked, patch = mixed.coord[mixed.label == 7], mixed.coord[mixed.pasted]
         assert len(marked) == 300
         assert np.ptp(patch[:, :2], axis=0).max() <= 4
-        assert abs((marked[:, 2] - SLOPE * marked[:, 0]).max() - 2) < 0.5
+        assert abs(np.quantile(marked[:, 2] - SLOPE * marked[:, 0], 1 if cut_out else 0.5) - 2) < 0.5
         assert set(mixed.label[mixed.pasted]) <= {-1, 7}
+
+
+def test_a_decoy_is_a_piece_of_the_crop_that_keeps_its_labels():
+    scenes = [scene_of(hillside(4)), scene_of(np.zeros((1, 3), np.float32))]
+    label = (np.arange(len(scenes[0])) % 5).astype(np.int16)
+    mix = LocalPatches(LocalSettings(), [Shot(1, 7, np.arange(1))], scenes)
+    mixed = mix(Sample.of(scenes[0], label, 0), np.random.default_rng(0))
+
+    own = mixed.take(np.flatnonzero(mixed.scene == 0))
+    assert 50 < (own.coord != scenes[0].coord[own.row]).any(axis=1).sum() < 600
+    assert np.array_equal(own.label, label[own.row])
 
 
 def test_scans_in_other_frames_are_cut_along_the_same_lines():

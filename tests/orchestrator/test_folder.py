@@ -99,7 +99,7 @@ def test_the_map_and_the_examples_give_the_classes_and_no_vlm_is_used(folder_stu
 
 def test_what_is_proposed_is_recorded_and_what_is_set_stays(folder_study, study, examples, tmp_path):
     found = folder_study(examples)
-    assert (found.experiment.segmentor.voxel_size, found.experiment.finetune.mix.size) == (0.3, 6)
+    assert (found.experiment.segmentor.voxel_size, found.experiment.finetune.mix.size) == (0.3, 9)
     assert found.experiment.segmentor.inputs == ("colour", "normal", "above_ground")
     (tmp_path / "resolved.yaml").write_text(yaml.safe_dump(found.resolved))
     assert [step.id for step in study(file=tmp_path / "resolved.yaml").steps] == [step.id for step in found.steps]

@@ -12,7 +12,7 @@ from components.settings import BadSetting
 VOXEL_SIZES = (0.05, 0.1, 0.2, 0.3, 0.5, 1.0, 2.0, 5.0)
 GAPS, NOISE = 1.2, 0.03
 """A voxel spans this many gaps between points, and a scanner's noise in metres, so that surfaces stay connected."""
-TILE, REGION, PATCH = 128, 64, 20
+TILE, REGION, PATCH = 128, 64, 30
 """Sides, in voxels."""
 FAR = 1000
 """Scans that all lie this many metres from the origin are taken to share a map's frame."""
