@@ -267,9 +267,9 @@ class FolderSettings(Dataset):
     vlm: tuple[str, ...] = ()
     """Those that only the built-in VLM trains on, if it is named."""
     tune_share: Annotated[float, Range(at_least=0, below=1)] = 0.15
-    """The share of the labelled points to tune on. With 0 there are no `tune` scenes."""
+    """The share of the files or tiles to tune on. With 0 there are no `tune` scenes."""
     test_share: Annotated[float, Range(above=0, below=1)] = 0.15
-    """The share of the labelled points to test on."""
+    """The share of the files or tiles to test on."""
     split_by: Literal["file", "area"] = "file"
     """Whether the shares are taken as whole files, or as tiles of ground. Unless set, the run proposes one."""
     tile: Annotated[float, Range(at_least=0.1)] = 50.0

@@ -102,19 +102,13 @@ def test_scans_in_other_frames_are_cut_along_the_same_lines():
         assert np.array_equal(np.array(tiles)[of_point], world[:, :2] // 10)
 
 
-@pytest.mark.parametrize("count", [1, 2, 3, 7, 300])
-def test_held_out_places_come_near_their_shares_and_leave_one_to_train_on(count):
-    points = {f"place {n}": int(size) for n, size in enumerate(np.random.default_rng(count).integers(1, 1000, count))}
-    held = hold_out(points, {"test": 0.2, "tune": 0.1})
+@pytest.mark.parametrize(("count", "test", "tune"), [(0, 0, 0), (1, 0, 0), (2, 1, 0), (3, 1, 1), (300, 60, 30)])
+def test_held_out_places_are_their_shares_and_leave_one_to_train_on(count, test, tune):
+    places = [f"place {number}" for number in range(count)]
+    held = hold_out(places, {"test": 0.2, "tune": 0.1})
 
-    assert len(held) < count
-    assert set(held.values()) == set(["test", "tune"][: count - 1])
-    assert held == hold_out(dict(reversed(points.items())), {"test": 0.2, "tune": 0.1})
-    if count == 300:
-        taken = Counter()
-        for place, split in held.items():
-            taken[split] += points[place] / sum(points.values())
-        assert taken == pytest.approx({"test": 0.2, "tune": 0.1}, abs=0.01)
+    assert Counter(held.values()) == Counter(test=test, tune=tune)
+    assert held == hold_out(places[::-1], {"test": 0.2, "tune": 0.1})
 
 
 def test_other_counts_against_a_class_that_claims_it_and_is_in_no_mean():

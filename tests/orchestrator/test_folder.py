@@ -221,7 +221,7 @@ def test_overlapping_strips_are_tiled_and_split_by_ground(folder_study, compute,
     tiles = [{int(np.median(scene["intensity"])) for scene in scenes} for scenes in splits.values()]
     assert sum(map(len, tiles)) == len(set.union(*tiles)) == 35
     assert sum(len(scene["coord"]) for scenes in splits.values() for scene in scenes) == pytest.approx(40_000, abs=5)
-    assert sum(len(scene["coord"]) for scene in splits["test"]) == pytest.approx(6000, rel=0.15)
+    assert sorted(map(len, tiles)) == [5, 5, 25]
     assert compute(found.trials[0].pipeline.test).summary["scores"]["iou"]["wall"] > 80
 
 

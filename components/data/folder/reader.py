@@ -73,10 +73,9 @@ class ScanFolder:
         self._check_values()
         data, by_area = self.settings, self.settings.split_by == "area"
         shares = {"test": 0 if data.test else data.test_share, "tune": 0 if data.tune else data.tune_share}
-        places: Counter[str] = Counter()
-        for scan in self._scans["train"]:
-            places.update(self._tiles(scan) if by_area else {self._originals[scan]: self._labelled(scan)})
-        held = hold_out(+places, shares)
+        labelled = filter(self._labelled, self._scans["train"])
+        places = {place for scan in labelled for place in (self._tiles(scan) if by_area else [self._originals[scan]])}
+        held = hold_out(places, shares)
         scenes: dict[Any, list[str]] = {split: [] for split in self._scans}
         for named, scans in self._scans.items():
             for scan in scans:
@@ -126,12 +125,12 @@ class ScanFolder:
     def _labelled(self, scan: str) -> int:
         return sum(count for value, count in self.surveys[scan]["values"] if value not in self._ignored)
 
-    def _tiles(self, scan: str) -> dict[str, int]:
-        """Return the number of labelled points in each tile that has enough."""
+    def _tiles(self, scan: str) -> list[str]:
+        """Return those that have enough labelled points."""
         points: Counter[str] = Counter()
         for column, row, value, count in self._ask(scan, tile_values, self.settings.tile):
             points[f"{column},{row}"] += count * (value not in self._ignored)
-        return {tile: count for tile, count in points.items() if count >= FEWEST_POINTS}
+        return [tile for tile, count in points.items() if count >= FEWEST_POINTS]
 
     def _check_values(self) -> None:
         mapped, points, first = dict(self.settings.labels), Counter[int](), dict[int, str]()

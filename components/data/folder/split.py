@@ -1,6 +1,6 @@
 """Tiles, and the split of files or of ground between training, tuning and testing."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -21,22 +21,16 @@ def tiles_of(coord: np.ndarray, corner: np.ndarray, size: float) -> tuple[list[T
     return [(int(low[0] + key // rows), int(low[1] + key % rows)) for key in keys], of_point
 
 
-def hold_out(points: Mapping[str, int], shares: Mapping[str, float]) -> dict[str, str]:
-    """Return the split of each place that leaves training, given each place's labelled `points`.
+def hold_out(places: Collection[str], shares: Mapping[str, float]) -> dict[str, str]:
+    """Return the split of each place that leaves training.
 
-    The splits choose in turn, in an order of the places that their names fix. Each comes near to its share of the
-    points and gets at least one place, unless that would leave none to train on.
+    The splits take their shares in turn, in an order that the places' names fix, so dense and sparse ones are as
+    likely to go. Each gets at least one place, unless that would leave none to train on.
     """
-    left, total = sorted(points, key=lambda place: derive(0, "folder", place)), sum(points.values())
+    left = sorted(places, key=lambda place: derive(0, "folder", place))
     chosen: dict[str, str] = {}
     for split, share in shares.items():
-        if not share or len(left) < 2:
-            continue
-        taken, lacking = list[str](), share * total
-        for place in left:
-            if points[place] < 2 * lacking and len(taken) < len(left) - 1:
-                taken.append(place)
-                lacking -= points[place]
-        chosen |= dict.fromkeys(taken or [min(left, key=points.__getitem__)], split)
-        left = [place for place in left if place not in chosen]
+        count = min(max(round(share * len(places)), 1), len(left) - 1) if share and left else 0
+        chosen |= dict.fromkeys(left[:count], split)
+        left = left[count:]
     return chosen
