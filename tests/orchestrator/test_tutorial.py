@@ -83,7 +83,7 @@ def test_on_generated_rooms(follow):
 
     assert min(iou["floor"], iou["ceiling"]) > 70
     assert iou["table"] is not None
-    written, z = check_labelled(INDOOR["data"]["labels"], "sofa"), laspy.read("new.las").xyz[:, 2]
+    written, z = check_labelled(INDOOR["data"]["labels"], "lamp"), laspy.read("new.las").xyz[:, 2]
     assert np.median(z[written == practice.CODES["floor"]]) < 0.1
 
 
@@ -92,7 +92,7 @@ def test_on_street_scans_saved_as_georeferenced_colourless_las(follow, samples):
     for name, ids in KITTI_RAW_IDS.items():
         code_of[list(ids)] = ASPRS.get(name, 1)
 
-    def save(path, sequence, choose=lambda raw: raw >= 0, labelled=False):
+    def save(path, sequence, choose=lambda raw: raw >= 0, labelled=False, marked=None):
         folder = samples / "semantickitti" / "dataset" / "sequences" / f"{sequence:02}"
         points = np.fromfile(folder / "velodyne" / "000000.bin", "<f4").reshape(-1, 4).astype(np.float64)
         raw = np.fromfile(folder / "labels" / "000000.label", "<u4")
@@ -103,6 +103,8 @@ def test_on_street_scans_saved_as_georeferenced_colourless_las(follow, samples):
         fields = {"intensity": (points[:, 3] * 65535).astype(np.uint16)} | (
             {"classification": codes} if labelled else {}
         )
+        if marked:
+            fields["user_data"] = np.isin(raw[kept] & 0xFFFF, KITTI_RAW_IDS[marked])
         write_las(Path(path), coord, epsg=UTM, **fields)
         return codes
 
@@ -114,9 +116,9 @@ def test_on_street_scans_saved_as_georeferenced_colourless_las(follow, samples):
         save(f"scans/scan_{number}.las", sequence, labelled=True)
     for number, sequence in enumerate((2, 6, 9), start=1):
         save(f"examples/car_{number}.las", sequence, largest_car)
-        save(f"examples/pole_{number}.las", sequence, lambda raw: np.isin(raw & 0xFFFF, KITTI_RAW_IDS["pole"]))
+        save(f"examples/pole_{number}.las", sequence, lambda raw: np.arange(len(raw)) % 2 == 0, marked="pole")
     truth = save("new.las", 8)
-    own = [line.replace("indoor", "outdoor").replace("sofa", "pole") for line in COMMANDS if "anyshot3d" in line]
+    own = [line.replace("indoor", "outdoor").replace("lamp", "pole") for line in COMMANDS if "anyshot3d" in line]
     iou = follow(own, "outdoor", OUTDOOR, ["pretrain.epochs=8", "finetune.epochs=4"])
 
     assert iou["ground"] > 60

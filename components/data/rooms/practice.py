@@ -13,7 +13,9 @@ from components.randomness import stream
 CODES = {"clutter": 0, "floor": 2, "wall": 3, "ceiling": 4, "chair": 5, "table": 6}
 """Every other class is 1."""
 SCANS, POINTS = 14, 30_000
-EXAMPLES = {"table": 5, "sofa": 3}
+EXAMPLES = {"table": 5, "lamp": 3}
+CUT_OUT = "table"
+"""The other class is marked in whole scans."""
 FEWEST_POINTS = 300
 
 
@@ -40,7 +42,7 @@ def write_las(
 
 
 def write_practice(folder: Path) -> None:
-    """Write labelled scans/, cut-out examples/ and an unlabelled new.las. No two of them show the same room."""
+    """Write labelled scans/, examples/ and an unlabelled new.las. No two of them show the same room."""
     rooms = (generate_room(stream(0, "practice", number), POINTS) for number in count())
     codes = np.array([CODES.get(name, 1) for name in ROOM_CLASSES], dtype=np.uint8)
 
@@ -55,7 +57,11 @@ def write_practice(folder: Path) -> None:
         for number in range(1, examples + 1):
             coord, color, label = having(name)
             own = label == ROOM_CLASSES.index(name)
-            write_las(folder / "examples" / f"{name}_{number}.las", coord[own], color[own])
+            path = folder / "examples" / f"{name}_{number}.las"
+            if name == CUT_OUT:
+                write_las(path, coord[own], color[own])
+            else:
+                write_las(path, coord, color, user_data=own)
     write_las(folder / "new.las", *having("chair", *EXAMPLES)[:2])
 
 
