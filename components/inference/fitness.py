@@ -15,24 +15,27 @@ SPARSEST_VOXELS = 3
 INTENSITY_RATIO = 16
 FLOORS = (-100, 5)
 """Metres between which the lowest points lie in any dataset whose z a network has read."""
+STEPS_A_VOXEL = 4
+"""Coordinates must have at least this many values within a voxel."""
 MEASURED = 30_000
 # Fewer distinct points than this may well be a speck.
 MANY = 100
 ANYWAY = "--anyway labels it all the same"
 
 
-def check_fit(card: Card, scan: Scan, frame: Frame) -> None:
-    """A scan's first stretch is enough to judge by."""
+def check_fit(card: Card, scan: Scan, frame: Frame, whole: bool = False) -> None:
+    """A scan's first stretch is enough to judge by. Unless it is a `whole` scene, it may be as thin as a pole."""
     rows = finite_rows(scan.coord)
     if not len(rows):
         return
     metres = frame.millimetres(scan, rows) / 1000
-    _check_scale(card, scan, frame, metres)
+    _check_precision(card, scan, frame, rows[:MEASURED])
+    _check_scale(card, scan, frame, metres, whole)
     inputs, name = card.segmentor.inputs, scan.name
     for needed, values in (("colour", scan.color), ("intensity", scan.intensity)):
         if needed in inputs and values is None:
             raise BadInput(
-                f"{name}: has no {needed}, or only zeros, and this model needs {needed}. Use a model trained "
+                f"{name}: has no {needed}, or a blank one, and this model needs {needed}. Use a model trained "
                 f"without it in segmentor.inputs, or name a text file's {needed} with --columns. {ANYWAY}"
             )
     if "intensity" in inputs and scan.intensity is not None and (bright := card.segmentor.bright):
@@ -49,11 +52,25 @@ def check_fit(card: Card, scan: Scan, frame: Frame) -> None:
         )
 
 
-def _check_scale(card: Card, scan: Scan, frame: Frame, metres: np.ndarray) -> None:
+def _check_precision(card: Card, scan: Scan, frame: Frame, rows: np.ndarray) -> None:
+    """A place on the map, saved as a 32-bit float, is rounded to as much as half a metre."""
+    for name, axis in zip("xyz", scan.coord[rows].T, strict=True):
+        step, gaps = float(np.spacing(np.float32(np.median(np.abs(axis))))), np.diff(np.unique(axis))
+        coarse = step * frame.metres > card.segmentor.voxel_size / STEPS_A_VOXEL
+        if coarse and len(rows) > MANY and len(gaps) and gaps.min() == step:
+            raise BadInput(
+                f"{scan.name}: its {name} is rounded to steps of {step * frame.metres:.3g} m, as 32-bit floats are so "
+                f"far from the origin, and the model's voxels are {card.segmentor.voxel_size:g} m. Save the original "
+                f"again as LAS, with 64-bit floats, or shifted to the origin. {ANYWAY}"
+            )
+
+
+def _check_scale(card: Card, scan: Scan, frame: Frame, metres: np.ndarray, whole: bool) -> None:
     voxel, trained = card.segmentor.voxel_size, card.preprocessing.spacing
     source = "as the file declares" if scan.declared.metres else "unless --units names others"
     read_as = f"Its units are taken as {unit_name(frame.metres)}, {source}"
-    extent = max(np.ptp(axis) for axis in metres.T)
+    # On the ground alone, since z is in metres where x and y are degrees.
+    extent = max(np.ptp(axis) for axis in metres.T[: 2 if whole else 3])
     if extent < voxel and len(np.unique(scan.coord[finite_rows(scan.coord)[:MEASURED]], axis=0)) > MANY:
         raise BadInput(
             f"{scan.name}: its scale cannot be right. It is {extent:.3g} m across, less than one of the model's "

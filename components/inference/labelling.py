@@ -57,7 +57,7 @@ def label_stretches(
             if frame is None:
                 frame = Frame.of(scan, options.units, options.up)
                 if not options.anyway:
-                    check_fit(card, scan, frame)
+                    check_fit(card, scan, frame, whole=True)
             shelf.add(scan, frame)
         _label_shelf(model, shelf, options.tile, progress)
         yield shelf

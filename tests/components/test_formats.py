@@ -6,13 +6,15 @@ import numpy as np
 import pye57
 import pyproj
 import pytest
-from plyfile import PlyData
+import trimesh
+from plyfile import PlyData, PlyElement
 from pypcd4 import Encoding, PointCloud
 from scipy.spatial.transform import Rotation
 from typer.testing import CliRunner
 
 from components.data.formats import las
 from components.data.formats.columns import scan_of_arrays
+from components.data.formats.e57 import _write_records
 from components.data.formats.frame import localise
 from components.data.formats.read import read_scan, read_stretches
 from components.data.formats.write import suffix_for, write_labelled
@@ -23,6 +25,7 @@ from tests.scan_files import SAVERS, save, save_las
 RNG = np.random.default_rng(0)
 COORD = RNG.integers(0, 4000, (300, 3)) / 1000
 COLOR = RNG.integers(0, 256, (300, 3)).astype(np.uint8)
+TITLE_WITH_AXES = "Points of my room as X Y Z and colour"
 FAR = np.array([500_000, 5_400_000, 300])
 
 
@@ -114,6 +117,70 @@ def test_a_dark_stretch_of_16_bit_colour_is_not_taken_for_8_bits(tmp_path, monke
 def test_colour_of_any_range_becomes_8_bits(stored):
     assert np.array_equal(scan_of_arrays(COORD, stored).color, COLOR)
     assert scan_of_arrays(COORD, stored * 0).color is None
+    assert scan_of_arrays(COORD, stored * 0 + stored.max()).color is None
+
+
+def test_colour_that_overshoots_its_range_a_little_keeps_that_range():
+    assert np.array_equal(scan_of_arrays(COORD, COLOR / 255 * 1.0002 - 0.0001).color, COLOR)
+
+
+def test_an_alpha_column_is_neither_colour_nor_intensity(tmp_path):
+    trimesh.PointCloud(COORD, COLOR).export(tmp_path / "room.xyz")
+    scan = read_scan(tmp_path / "room.xyz")
+    assert np.array_equal(scan.color, COLOR)
+    assert scan.intensity is None
+
+
+@pytest.mark.parametrize("text", [False, True])
+@pytest.mark.parametrize("sizes", [(3, 3), (3, 4), (4, 4), (3, 2)])
+def test_a_mesh_keeps_faces_of_any_size(tmp_path, sizes, text):
+    source = save(tmp_path / "room.ply", COORD, COLOR)
+    faces = np.array([(np.arange(size), 7) for size in sizes], [("vertex_indices", object), ("material", "u1")])
+    elements = [*PlyData.read(source, mmap=False), PlyElement.describe(faces, "face")]
+    PlyData(elements, text=text).write(source)
+    target, label = labelled_copy(source, tmp_path)
+
+    assert_keeps_everything(source, target, label)
+    assert [(list(corners), own) for corners, own in PlyData.read(target)["face"]] == [
+        (list(range(size)), 7) for size in sizes
+    ]
+
+
+def test_a_header_that_claims_more_points_than_memory_holds_is_refused(tmp_path):
+    header = f"ply\nformat ascii 1.0\nelement vertex {10**15}\nproperty float x\nend_header\n"
+    (tmp_path / "room.ply").write_text(header)
+    with pytest.raises(BadInput, match="damaged"):
+        read_scan(tmp_path / "room.ply")
+
+
+def test_tabs_mixed_with_spaces_and_units_apart_from_their_names(tmp_path):
+    source = tmp_path / "room.txt"
+    source.write_text("X [mm] Y [mm] Z [mm] R G B\n1\t2\t3 10 20 30\n4\t5\t6 40 50 60\n")
+    scan = read_scan(source)
+
+    assert (scan.declared.metres, scan.color.tolist()) == (0.001, [[10, 20, 30], [40, 50, 60]])
+    assert_keeps_everything(source, *labelled_copy(source, tmp_path))
+
+
+def test_an_e57_pose_is_read_by_name_and_not_by_order(tmp_path):
+    turn, source = Rotation.from_euler("z", 60, degrees=True), tmp_path / "station.e57"
+    with pye57.E57(str(source), "w") as file:
+        image, e57 = file.image_file, pye57.libe57
+
+        def structure(**children):
+            node = e57.StructureNode(image)
+            for name, child in children.items():
+                node.set(name, e57.FloatNode(image, child) if isinstance(child, float) else child)
+            return node
+
+        columns = {f"cartesian{axis}": values.copy() for axis, values in zip("XYZ", COORD.T, strict=True)}
+        points = e57.CompressedVectorNode(image, structure(**dict.fromkeys(columns, 0.0)), e57.VectorNode(image, True))
+        rotation = structure(**dict(zip("xyzw", turn.as_quat(), strict=True)))
+        pose = structure(rotation=rotation, translation=structure(z=3.0, y=2.0, x=1.0))
+        file.data3d.append(structure(pose=pose, points=points))
+        _write_records(image, points, columns, len(COORD))
+
+    assert np.abs(read_scan(source).coord - turn.apply(COORD) - [1, 2, 3]).max() < 1e-6
 
 
 @pytest.mark.parametrize("up", ["y", "-y", "x", "-x", "-z"])
@@ -147,7 +214,8 @@ def test_every_scan_of_an_e57_is_moved_by_its_pose(tmp_path):
 
 @pytest.mark.parametrize("separator", [" ", "   ", "\t", ",", ", ", ";", "|"])
 @pytest.mark.parametrize(
-    "above", ["", "{}", "//{}", "Office 12, scanned 3 May 2024\n\n{}", "# by a scanner", "My room"]
+    "above",
+    ["", "{}", "//{}", "% {}", "Office 12, scanned 3 May 2024\n\n{}", "# by a scanner", "My room", TITLE_WITH_AXES],
 )
 def test_text_as_people_save_it(tmp_path, separator, above):
     lines = [separator.join(map(str, [*point, *colour])) for point, colour in zip(COORD, COLOR, strict=True)]

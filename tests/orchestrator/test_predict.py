@@ -183,6 +183,8 @@ def test_a_scan_that_does_not_suit_the_model_is_refused_with_the_remedy(label, r
         ((coord * 1000, color), "spacing.*--units"),
         ((coord / 1000, color), "less than one of the model's voxels.*--units"),
         ((coord / [1e5, 1e5, 1] + [10, 50, 0], color), "degrees"),
+        ((coord / [1e3, 1e3, 20] + [10, 50, 0], color), "less than one of the model's voxels.*--units"),
+        (((coord + FAR).astype(np.float32), color), "rounded to steps.*64-bit"),
         ((coord,), "needs colour"),
         ((coord, color * 0), "needs colour"),
         ((np.vstack([coord[1:], [3e38, 0, 0]]), color), "point 5999"),

@@ -24,6 +24,10 @@ INTENSITY = [("intensity",), ("i",), ("remission",), ("reflectance",), ("reflect
 UNIT = re.compile(r"\s*[(\[](.*)[)\]]\s*$")
 # More distinct values than this are no labels.
 MOST_LABELS = 64
+# Colour from 0 to 1 overshoots a little once it has been averaged or resampled.
+UNIT_TOP = 1.5
+# So few points may well all be white.
+FEW = 100
 
 
 def named(names: Iterable[str], choices: Sequence[tuple[str, ...]]) -> list[str]:
@@ -49,6 +53,9 @@ def scan_of(name: str, columns: Mapping[str, np.ndarray], declared: Declared, to
     if channels:
         stored = stacked(channels) if len(channels) == 3 else _unpacked(columns[channels[0]])
         color = _eight_bits(name, stored, peak(stored) if top is None else top)
+        # Some programs fill in white where there is no colour.
+        if top is None and color is not None and len(color) > FEW and color.min() == 255:
+            color = None
     if normals and np.nan_to_num(given := stacked(normals)).any():
         normal = given.astype(np.float32)
     if strength and columns[strength[0]].any():
@@ -122,8 +129,8 @@ def name_columns(name: str, columns: Sequence[np.ndarray], given: Sequence[str] 
     if starts := [start for start in triples() if _are_normals(columns[start : start + 3])]:
         take(starts[0], NORMAL[0])
     starts = [start for start in triples() if _are_colours(columns[start : start + 3])]
-    if len(starts) > 1:
-        starts = [start for start in starts if not any(map(_are_labels, columns[start : start + 3]))] or starts
+    for no_channel in (_are_labels, _is_constant):
+        starts = [start for start in starts if not any(map(no_channel, columns[start : start + 3]))] or starts
     if len(starts) > 1:
         raise BadInput(
             f"{name}: has no header, and its colour could start in column {starts[0] + 1} or {starts[1] + 1}. "
@@ -131,7 +138,7 @@ def name_columns(name: str, columns: Sequence[np.ndarray], given: Sequence[str] 
         )
     if starts:
         take(starts[0], COLOUR[0])
-    if free and free[0] in (3, 6) and not _are_labels(columns[free[0]]):
+    if free and free[0] in (3, 6) and not (_are_labels(columns[free[0]]) or _is_constant(columns[free[0]])):
         names[free[0]] = "intensity"
     return dict(zip(names, columns, strict=True))
 
@@ -151,12 +158,17 @@ def _are_colours(columns: Sequence[np.ndarray]) -> bool:
         return False
     # The three channels share a range, which tells them from a column of another kind beside them.
     deep = [peak(column) > 255 for column in values]
-    return peak(values) <= 1 or bool((values % 1 == 0).all() and all(deep) == any(deep))
+    return peak(values) <= UNIT_TOP or bool((values % 1 == 0).all() and all(deep) == any(deep))
 
 
 def _are_labels(column: np.ndarray) -> bool:
     values = np.unique(column[np.isfinite(column)])
     return bool(len(values) <= MOST_LABELS and (values % 1 == 0).all() and ((values >= -1) & (values < 100)).all())
+
+
+def _is_constant(column: np.ndarray) -> bool:
+    """As an alpha channel is."""
+    return len(column) > 1 and bool((column == column[0]).all())
 
 
 def _unpacked(packed: np.ndarray) -> np.ndarray:
@@ -175,8 +187,8 @@ def _eight_bits(name: str, stored: np.ndarray, top: float) -> np.ndarray | None:
     if stored.dtype.kind == "u":
         return (stored >> 8 if top > 255 else stored).astype(np.uint8)
     values = np.nan_to_num(stored.astype(np.float32), posinf=0)
-    if top <= 1 and values.min(initial=0) < 0:
+    if top <= UNIT_TOP and values.min(initial=0) < 1 - UNIT_TOP:
         values += 1
         values /= 2
-    scaled = values // 256 if top > 255 else np.rint(values * 255 if top <= 1 else values)
+    scaled = values // 256 if top > 255 else np.rint(values * 255 if top <= UNIT_TOP else values)
     return scaled.clip(0, 255).astype(np.uint8)

@@ -32,6 +32,7 @@ def read(path: Path) -> Scan:
 
 def _posed(file: Any, index: int) -> Columns:
     from pye57.utils import convert_spherical_to_cartesian
+    from scipy.spatial.transform import Rotation
 
     header = file.get_header(index)
     columns = read_records(file.image_file, header.points)
@@ -43,12 +44,21 @@ def _posed(file: Any, index: int) -> Columns:
         invalid = columns.get("sphericalInvalidState")
     if invalid is not None:
         coord[invalid != 0] = np.nan
-    rotation = header.rotation_matrix
-    columns |= zip(COORD[0], (coord @ rotation.T + header.translation).T, strict=True)
+    rotation = Rotation.from_quat(_pose_part(header.node, "rotation", "xyzw") or [0, 0, 0, 1]).as_matrix()
+    translation = _pose_part(header.node, "translation", "xyz") or [0, 0, 0]
+    columns |= zip(COORD[0], (coord @ rotation.T + translation).T, strict=True)
     if normals := named(columns, NORMAL):
         columns |= zip(NORMAL[0], rotation @ np.stack([columns.pop(name) for name in normals]), strict=True)
     columns |= {name: columns.pop(own) for name in COLOUR[0] if (own := f"color{name.title()}") in columns}
     return columns | {"scan": np.full(len(coord), index, dtype=np.int32)}
+
+
+def _pose_part(scan: Any, part: str, names: str) -> list[float]:
+    """Return the values by name, or none if all are absent or zero. pye57 takes them in whatever order they come."""
+    if not (scan.isDefined("pose") and scan["pose"].isDefined(part)):
+        return []
+    values = [scan["pose"][part][name].value() for name in names]
+    return values if any(values) else []
 
 
 def read_records(image: Any, vector: Any) -> Columns:

@@ -1,9 +1,10 @@
 """PLY, through plyfile."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import IO, Any
 
 from components.data.formats.columns import Columns, scan_of
 from components.data.formats.labelled import as_records, kept_names, with_added
@@ -51,15 +52,23 @@ def write(target: Path, columns: Columns, declared: Declared) -> None:
 
 def _load(path: Path) -> Any:
     """plyfile takes only ASCII, and comments often name a file or a person in other letters. Those become escapes."""
-    from plyfile import PlyData
-
     with path.open("rb") as file:
         header = file.read(HEADER_BYTES).partition(b"end_header")[0]
         if header.isascii():
-            return PlyData.read(str(path))
+            return _parsed(file)
         with TemporaryFile() as escaped:
             escaped.write(header.decode("utf-8", "backslashreplace").encode("ascii", "backslashreplace"))
             file.seek(len(header))
             shutil.copyfileobj(file, escaped)
-            escaped.seek(0)
-            return PlyData.read(escaped)
+            return _parsed(escaped)
+
+
+def _parsed(file: IO[bytes]) -> Any:
+    """plyfile reads faces one by one, at seconds for a room, unless it is told their size. Most are triangles."""
+    from plyfile import PlyData, PlyElementParseError
+
+    with suppress(PlyElementParseError):
+        file.seek(0)
+        return PlyData.read(file, known_list_len={"face": {"vertex_indices": 3, "vertex_index": 3}})
+    file.seek(0)
+    return PlyData.read(file)

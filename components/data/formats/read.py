@@ -90,8 +90,10 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     """The libraries meet a damaged file with errors of every type."""
     try:
         yield
-    except (BadInput, ImportError, MemoryError):
+    except (BadInput, ImportError):
         raise
+    except MemoryError as error:
+        raise BadInput(f"{path}: its points do not fit in memory. Convert it to LAZ, unless it is damaged") from error
     except Exception as error:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
         raise BadInput(f"{path}: cannot be read as {kind}. {DOUBT} ({cause})") from error

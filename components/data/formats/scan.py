@@ -32,7 +32,7 @@ class Scan:
     coord: np.ndarray
     """(N, 3) float64, in the file's units."""
     color: np.ndarray | None = None
-    """(N, 3) uint8. Colour that is zero throughout counts as none."""
+    """(N, 3) uint8. Colour that is black or white throughout counts as none."""
     normal: np.ndarray | None = None
     """(N, 3) float32."""
     intensity: np.ndarray | None = None
@@ -41,7 +41,7 @@ class Scan:
     """Every field but coordinates, colour and normals, as stored, with N rows. The intensity is among them."""
     declared: Declared = Declared()
     blank_colour: bool = False
-    """Whether the file has fields for colour, and they are all zero."""
+    """Whether the file has fields for colour, and they are all black or all white."""
 
     def __len__(self) -> int:
         return len(self.coord)

@@ -20,7 +20,8 @@ from components.errors import BadInput
 SEPARATORS = (";", "\t", "|", " ", ",")
 NUMBER = re.compile(r"[-+]?((\d+[.,]\d+|\d+\.?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.ASCII)
 # A spreadsheet's errors, such as #N/A and #VALUE!, start no comment.
-COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")
+COMMENT = re.compile(r"\s*(//|%|#(?!N/A|[A-Z/0]+[!?]))")
+MARKS = "#/% "
 BLANK = ' \t;,|"\x1a'
 MOST_LINES_ABOVE = 200
 PTS_COLUMNS = ("x", "y", "z", "intensity", "red", "green", "blue")
@@ -60,6 +61,9 @@ def layout_of(path: Path, given: Sequence[str] | None) -> Layout:
             header = place, *found
         elif separator := _as_point(lines[place], bool(header or given)):
             width = len(cells(lines[place], separator))
+            # A title may mention x, y and z too.
+            if header and header[1] == " " and len(header[2]) > width:
+                header = None
             above = [row for row in top if (header[0] if header else -1) < row < place]
             # A point with a bad value is no title, or it would be dropped unnoticed.
             first = next((row for row in above if _is_damaged(lines[row], separator, width, bool(header))), place)
@@ -69,7 +73,7 @@ def layout_of(path: Path, given: Sequence[str] | None) -> Layout:
             if header:
                 return Layout(lines, rows, separator, header[0], header[2])
             # A header whose names are not known is still the line to add names to.
-            names = cells(lines[above[-1]].lstrip("#/ "), separator) if above and first == place else []
+            names = cells(lines[above[-1]].lstrip(MARKS), separator) if above and first == place else []
             if len(names) == width and (given or (separator != " " and not COMMENT.match(lines[above[-1]]))):
                 return Layout(lines, rows, separator, above[-1], names)
             return Layout(lines, rows, separator, None, [])
@@ -152,9 +156,10 @@ def _no_number(path: Path, layout: Layout, column: int) -> BadInput:
 
 def _as_header(line: str) -> tuple[str, list[str]] | None:
     """Return the separator and the names, if the line names the coordinates."""
-    # Spaces come last here, since names may hold them.
+    line = line.lstrip(MARKS)
+    # Spaces come last here, since names may hold them. A unit, as in `X [m]`, is no name.
     for separator in sorted(SEPARATORS, key=" ".__eq__):
-        names = cells(line.lstrip("#/ "), separator)
+        names = cells(re.sub(r" +(?=[(\[])", "", line) if separator == " " else line, separator)
         if named(names, COORD):
             while not names[-1]:
                 names.pop()
@@ -170,6 +175,8 @@ def _as_point(line: str, with_text: bool) -> str | None:
         found = [cell for cell in cells(line, separator) if cell]
         numbers = [bool(NUMBER.fullmatch(cell)) for cell in found]
         if separator in " \t" and any(cell.endswith((",", ";")) for cell in found):
+            continue
+        if separator == "\t" and any(" " in cell and all(map(NUMBER.fullmatch, cell.split())) for cell in found):
             continue
         if len(found) >= 3 and (sum(numbers) >= 3 if with_text else numbers[0] and 2 * sum(numbers) > len(found)):
             return separator
@@ -213,7 +220,7 @@ def copy(source: Path, target: Path, added: Columns, given: Sequence[str] | None
     csv.writer(header, delimiter=separator, lineterminator="").writerow([*kept_names(own).values(), *added])
     if layout.header is not None:
         line = lines[layout.header]
-        lines[layout.header] = line.removesuffix(line.lstrip("#/ ")) + header.getvalue()
+        lines[layout.header] = line.removesuffix(line.lstrip(MARKS)) + header.getvalue()
     elif source.suffix.lower() != ".pts":
         lines.insert(layout.rows[0], ("" if source.suffix.lower() == ".csv" else "# ") + header.getvalue())
     target.write_text("\n".join(lines), encoding="utf-8")
