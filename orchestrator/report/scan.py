@@ -68,7 +68,7 @@ def print_scan(console: Console, report: dict[str, Any]) -> None:
     for name in ("colour", "normals", "intensity"):
         lines[name.title()] = "yes" if report[f"has_{name}"] else "no"
     if report["colour_is_blank"]:
-        lines["Colour"] = "zero throughout, which counts as none"
+        lines["Colour"] = "black or white throughout, which counts as none"
     lines["Fields"] = ", ".join(report["fields"]) or "no others"
     for name, value in lines.items():
         console.print(f"{name:<11}{value}")

@@ -144,6 +144,9 @@ def test_a_mesh_keeps_faces_of_any_size(tmp_path, sizes, text):
     assert [(list(corners), own) for corners, own in PlyData.read(target)["face"]] == [
         (list(range(size)), 7) for size in sizes
     ]
+    source.write_bytes(source.read_bytes()[:-6])
+    with pytest.raises(BadInput, match=r"cut short.*element 'face'"):
+        read_scan(source)
 
 
 def test_a_header_that_claims_more_points_than_memory_holds_is_refused(tmp_path):

@@ -118,6 +118,13 @@ def test_labels_depend_on_neither_frame_nor_order_nor_repeats_nor_strays(label, 
     assert np.array_equal(label(twice, colours).label, label(twice[::-1], colours[::-1]).label[::-1])
 
 
+def test_a_room_finer_than_a_millimetre_keeps_its_labels_far_away_and_rounded(label, room):
+    coord = room[0] + np.random.default_rng(0).uniform(-0.00049, 0.00049, room[0].shape)
+
+    assert np.array_equal(label(coord, room[1]).label, room[2])
+    assert np.array_equal(label(coord + FAR, room[1]).label, room[2])
+
+
 def test_a_streamed_and_tiled_file_agrees_with_the_whole(predict, label, room, tmp_path, monkeypatch):
     coord = np.vstack([room[0] + [6 * x, 6 * y, 0] for x in range(4) for y in range(2)])
     order = np.random.default_rng(0).permutation(len(coord))

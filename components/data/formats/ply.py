@@ -3,8 +3,8 @@
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO, Any
+from tempfile import NamedTemporaryFile
+from typing import Any
 
 from components.data.formats.columns import Columns, scan_of
 from components.data.formats.labelled import as_records, kept_names, with_added
@@ -55,20 +55,19 @@ def _load(path: Path) -> Any:
     with path.open("rb") as file:
         header = file.read(HEADER_BYTES).partition(b"end_header")[0]
         if header.isascii():
-            return _parsed(file)
-        with TemporaryFile() as escaped:
+            return _parsed(str(path))
+        with NamedTemporaryFile() as escaped:
             escaped.write(header.decode("utf-8", "backslashreplace").encode("ascii", "backslashreplace"))
             file.seek(len(header))
             shutil.copyfileobj(file, escaped)
-            return _parsed(escaped)
+            escaped.flush()
+            return _parsed(escaped.name)
 
 
-def _parsed(file: IO[bytes]) -> Any:
+def _parsed(path: str) -> Any:
     """plyfile reads faces one by one, at seconds for a room, unless it is told their size. Most are triangles."""
     from plyfile import PlyData, PlyElementParseError
 
     with suppress(PlyElementParseError):
-        file.seek(0)
-        return PlyData.read(file, known_list_len={"face": {"vertex_indices": 3, "vertex_index": 3}})
-    file.seek(0)
-    return PlyData.read(file)
+        return PlyData.read(path, known_list_len={"face": {"vertex_indices": 3, "vertex_index": 3}})
+    return PlyData.read(path)
