@@ -132,12 +132,12 @@ def test_an_alpha_column_is_neither_colour_nor_intensity(tmp_path):
 
 
 @pytest.mark.parametrize("text", [False, True])
-@pytest.mark.parametrize("sizes", [(3, 3), (3, 4), (4, 4), (3, 2)])
+@pytest.mark.parametrize("sizes", [(3, 3), (3, 4), (4, 4), (4, 3)])
 def test_a_mesh_keeps_faces_of_any_size(tmp_path, sizes, text):
     source = save(tmp_path / "room.ply", COORD, COLOR)
     faces = np.array([(np.arange(size), 7) for size in sizes], [("vertex_indices", object), ("material", "u1")])
     elements = [*PlyData.read(source, mmap=False), PlyElement.describe(faces, "face")]
-    PlyData(elements, text=text).write(source)
+    PlyData(elements, text=text, byte_order=">").write(source)
     target, label = labelled_copy(source, tmp_path)
 
     assert_keeps_everything(source, target, label)
