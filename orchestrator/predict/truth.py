@@ -16,6 +16,9 @@ from components.inference.spool import Spool
 from components.training.metrics import confusion
 from orchestrator.predict.request import Request
 
+UNCLASSIFIED = (0, 1)
+"""Every LAS file has the field `classification`. Where nobody has labelled the scan, it is one of these throughout."""
+
 
 class Truth:
     """Notes the labels as a scan is read, and counts them against the predictions as it is written."""
@@ -33,6 +36,7 @@ class Truth:
 
     def noting(self, stretches: Iterable[Scan]) -> Iterator[Scan]:
         beside, points = read_values(self._beside).reshape(-1) if self._beside else None, 0
+        blank = set(UNCLASSIFIED)
         for scan in stretches:
             points += len(scan)
             if self._beside and beside is not None:
@@ -41,9 +45,12 @@ class Truth:
                 values = scan.field(field)
                 if values.dtype.kind in "biuf" and values.ndim == 1:
                     self._note(f"the field {field}", values)
+                    blank = {code for code in blank if (values == code).all()}
                 elif self.field:
                     raise BadInput(f"{scan.name}: the field {field!r} does not hold one number for each point")
             yield scan
+        if blank and not self.field and self.source == "the field classification":
+            self.source = None
         if beside is not None and len(beside) != points:
             raise BadInput(f"{self._beside}: has {len(beside):,} labels, but its scan has {points:,} points")
 

@@ -105,6 +105,17 @@ def test_las_keeps_its_system_and_takes_codes(tmp_path):
     assert sides == pytest.approx(np.ptp(COORD, axis=0) * [0.3048, 0.3048, 1], abs=0.002)
 
 
+def test_extra_bytes_keep_their_value_for_none_and_get_no_false_range(tmp_path):
+    data = laspy.read(save_las(tmp_path / "survey.las", COORD, COLOR))
+    data.add_extra_dim(laspy.ExtraBytesParams("depth", "i2", no_data=[-99]))
+    data.depth = np.arange(300)
+    data.write(tmp_path / "survey.las")
+    [record] = laspy.read(labelled_copy(tmp_path / "survey.las", tmp_path)[0]).vlrs.get("ExtraBytesVlr")
+
+    assert record.extra_bytes_structs[0].no_data == [-99]
+    assert all(field.min is None or field.min < field.max for field in record.extra_bytes_structs)
+
+
 def test_a_dark_stretch_of_16_bit_colour_is_not_taken_for_8_bits(tmp_path, monkeypatch):
     monkeypatch.setattr(las, "STRETCH", 100)
     deep = COLOR.astype(np.uint16) * np.where(np.arange(300) < 100, 1, 257).astype(np.uint16)[:, None]

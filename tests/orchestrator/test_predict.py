@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from typer.testing import CliRunner
 
 from components.data.formats import las
 from components.data.formats.read import read_scan
+from components.data.formats.scan import Scan
 from components.data.formats.settings import Options
 from components.data.procedural import ProceduralRooms
 from components.data.settings import ProceduralSettings
@@ -18,10 +20,13 @@ from components.inference import shelf, spool, views
 from components.inference.exported import load_exported
 from components.inference.labelling import label_arrays
 from components.inference.model import Model
+from components.inference.passes import Labelled
 from components.inference.segmentor import Segmentor
 from components.inference.tiling import Runs, tiles
 from orchestrator import api
 from orchestrator.cli.app import app
+from orchestrator.predict.request import Request
+from orchestrator.predict.truth import Truth
 from tests.ray_nodes import RayCluster
 from tests.scan_files import SAVERS, save, save_las
 
@@ -236,6 +241,17 @@ def test_labels_beside_a_scan_are_scored_and_an_outputs_own_are_not(predict, roo
     np.savetxt(tmp_path / "room.labels", true[1:], "%d")
     with pytest.raises(BadInput, match="5,999 labels"):
         predict(scan, "--label-file=.labels")
+
+
+@pytest.mark.parametrize(("values", "scored"), [([0, 0], False), ([1, 1], False), ([0, 1], True), ([2, 2], True)])
+def test_a_las_file_that_nobody_classified_is_not_scored(exported, tmp_path, values, scored):
+    request = Request(model=tmp_path, out=tmp_path, options=Options())
+    scan = Scan("survey", np.zeros((1, 3)))
+    with closing(Truth(request, replace(exported.card, label_field="classification"), tmp_path)) as truth:
+        list(truth.noting(replace(scan, fields={"classification": np.array([value])}) for value in values))
+        list(truth.counting([Labelled(np.zeros(2, dtype=int), np.ones(2))]))
+
+    assert truth.matrix.sum() == 2 * scored
 
 
 @pytest.mark.slow

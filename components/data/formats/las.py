@@ -1,6 +1,6 @@
 """LAS and LAZ, through laspy."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -101,8 +101,10 @@ def copy(source: Path, target: Path, blocks: Iterable[tuple[np.ndarray, np.ndarr
     with laspy.open(source) as reader:
         header = deepcopy(reader.header)
         dimensions, names = header.point_format.dimensions, kept_names(header.point_format.dimension_names)
-        dimensions[:] = [dimension._replace(name=names[dimension.name]) for dimension in dimensions]
-        header.add_extra_dims([laspy.ExtraBytesParams(name, dtype) for name, dtype in ADDED.items()])
+        # laspy forgets which value of a field stands for none.
+        absent = {field.format_name(): field.no_data for field in _typed_fields(header)}
+        dimensions[:] = [old._replace(name=names[old.name], no_data=absent.get(old.name)) for old in dimensions]
+        _add_fields(header, ADDED)
         # COPC's index gives places in the file, which are about to change.
         for stored in (header.vlrs, header.evlrs or []):
             stored[:] = [record for record in stored if record.user_id != "copc"]
@@ -141,7 +143,7 @@ def write(target: Path, columns: Columns, declared: Declared, codes: np.ndarray 
     standard = {dimension.name: dimension for dimension in header.point_format.dimensions}
     fitting = {name: values for name, values in columns.items() if name in standard and _fits(values, standard[name])}
     names = kept_names((name for name in columns if name not in fitting), standard)
-    header.add_extra_dims([laspy.ExtraBytesParams(new, columns[old].dtype) for old, new in names.items()])
+    _add_fields(header, {new: columns[old].dtype for old, new in names.items()})
     data = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(coord), header=header))
     data.x, data.y, data.z = coord.T
     data.return_number = data.number_of_returns = np.ones(len(coord), dtype=np.uint8)
@@ -151,6 +153,21 @@ def write(target: Path, columns: Columns, declared: Declared, codes: np.ndarray 
     if codes is not None:
         data.classification = np.where(finite, codes[columns["label"]], 0)
     data.write(target)
+
+
+def _add_fields(header: Any, types: Mapping[str, np.dtype]) -> None:
+    """Add extra bytes, and declare no range for any: laspy would give the first point's value as both of its ends."""
+    import laspy
+
+    header.add_extra_dims([laspy.ExtraBytesParams(name, dtype) for name, dtype in types.items()])
+    for field in _typed_fields(header):
+        field.options &= ~(field.MIN_BIT_MASK | field.MAX_BIT_MASK)
+
+
+def _typed_fields(header: Any) -> list[Any]:
+    """Return the descriptions of the extra bytes, but for those that are only bytes."""
+    records = header.vlrs.get("ExtraBytesVlr")
+    return [field for record in records for field in record.extra_bytes_structs if field.data_type]
 
 
 def _bytes(points: Any) -> np.ndarray:
