@@ -65,6 +65,8 @@ def train(
     scaler = torch.amp.GradScaler(device, enabled=task.precision == "float16")
     end = task.steps if end is None else end
     start = step = 0 if state is None else _restore(task, scaler, state)
+    # The scale comes to be when it is first used, and a worker with nothing to learn from must still make the update.
+    scaler.scale(torch.zeros((), device=device))
     curves = {name: curve.tolist() for name, curve in under("curve/", state or {}).items()}
     task.model.train()
     team, add = team or Team(), partial(_add_gradients, task, scaler, device)

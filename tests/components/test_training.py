@@ -17,6 +17,7 @@ from components.training.loop import Task, train
 from components.training.metrics import confusion, scores
 from components.training.optimisers import Updater, schedule
 from components.training.settings import Optimiser, SceneTraining, Scoring
+from components.training.team import Team
 from components.training.weights import to_arrays, under
 
 
@@ -74,6 +75,21 @@ def test_steps_that_overflow_float16_leave_no_trace(method):
     np.testing.assert_equal(under("model/", state), before)
     assert not any(array.any() for array in under("updater0/", state).values())
     assert method == "adam" or not under("updater0/", state)
+
+
+def test_in_float16_a_worker_with_nothing_to_learn_from_still_makes_the_teams_update():
+    class Others(Team):
+        def accumulate(self, model, own, add):
+            for parameter in model.parameters():
+                parameter.grad = torch.full_like(parameter, 65536.0)
+            return [*map(add, own), {"loss": 1.0}]
+
+    task = replace(regression(Optimiser(method="sgd", rate=0.5, schedule="constant"), {0}), precision="float16")
+    before = to_arrays(task.model.state_dict())["0.bias"].copy()
+
+    state = train(task, quiet, end=1, team=Others())
+
+    assert (state["model/0.bias"] < before - 0.4).all()
 
 
 def test_accumulating_groups_equals_one_batch_of_them_all():
