@@ -10,6 +10,8 @@
 # Ray's ports are fixed, so the nodes are not shared.
 #SBATCH --exclusive
 #SBATCH --mem=0
+# Two minutes before the time limit, while Ray is still up, the run is told to save its checkpoints.
+#SBATCH --signal=B:TERM@120
 # A job that is started again goes on from the stored steps.
 #SBATCH --requeue
 #SBATCH --open-mode=append
@@ -57,4 +59,8 @@ for node in "${nodes[@]:1}"; do
 done
 await_nodes
 
-RAY_ADDRESS=$address python -m orchestrator "$@"
+# In the background, because bash holds a signal back until a foreground command has ended.
+RAY_ADDRESS=$address python -m orchestrator "$@" &
+driver=$!
+trap 'kill "$driver"; wait "$driver"' TERM
+wait "$driver"

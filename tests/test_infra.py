@@ -160,7 +160,10 @@ STAND_INS = {
     "python": f"""case $2 in
         *ray.nodes*) sleep 0.3; wc -l <nodes ;;
         orchestrator) echo "$(wc -l <nodes) $RAY_ADDRESS $RAY_AUTH_TOKEN" >driver
-            printf '%s\\n' "$@" >>driver; exit 7 ;;
+            printf '%s\\n' "$@" >>driver
+            [ -z "$TIME_IS_UP" ] && exit 7
+            trap 'sleep 0.3; kill -0 $(cut -d" " -f1 nodes) && echo saved; exit 9' TERM
+            sleep 0.2; kill $PPID; for _ in {{1..50}}; do sleep 0.1; done ;;
         *) exec "{sys.executable}" "$@" ;;
     esac""",
 }
@@ -198,6 +201,12 @@ def test_slurm_runs_the_command_once_all_nodes_are_up_and_then_ends_them(sbatch,
         assert (mode, its_token) == ("token", token)
         assert token not in " ".join(command) + done.stdout + done.stderr
         assert not Path("/proc", pid).exists()
+
+
+def test_before_slurms_time_limit_the_run_is_stopped_while_its_nodes_are_still_up(sbatch):
+    done = sbatch(TIME_IS_UP="yes")
+
+    assert (done.returncode, done.stdout) == (9, "saved\n")
 
 
 @pytest.mark.parametrize(
