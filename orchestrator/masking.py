@@ -10,8 +10,8 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 from urllib.parse import unquote
 
@@ -46,6 +46,16 @@ def masked(text: str, addresses: Iterable[str] = ()) -> str:
     return _hidden(text, known_secrets([text, *addresses]), SHORTEST)
 
 
+@contextmanager
+def masked_errors() -> Iterator[None]:
+    """For an error that goes to another node, which may not know this one's secrets. It keeps its type."""
+    try:
+        yield
+    except Exception as error:
+        _mask_error(error, set())
+        raise
+
+
 def public(value: Any) -> Any:
     """For settings and results, as JSON values: hide the secrets in paths and addresses, and change no word."""
     if isinstance(value, dict):
@@ -74,6 +84,18 @@ class Screened:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.stream, name)
+
+
+def _mask_error(error: BaseException | None, seen: set[int]) -> None:
+    if error is None or id(error) in seen:
+        return
+    seen.add(id(error))
+    error.args = tuple(part if (text := masked(str(part))) == str(part) else text for part in error.args)
+    for field in ("strerror", "filename") if isinstance(error, OSError) else ():
+        if isinstance(value := getattr(error, field), str):
+            setattr(error, field, masked(value))
+    for earlier in (error.__cause__, error.__context__):
+        _mask_error(earlier, seen)
 
 
 def _hidden(text: str, secrets: Collection[str], shortest: int) -> str:

@@ -17,6 +17,7 @@ from orchestrator.engine.errors import OutOfDeviceMemory
 from orchestrator.engine.execute import Job, Report, StepContext, execute
 from orchestrator.graph.context import Arrays
 from orchestrator.graph.manifest import Blob
+from orchestrator.masking import masked_errors
 
 CACHE_BYTES = 256 * 2**20
 
@@ -60,12 +61,13 @@ def _stream(context: StepContext, references: dict[str, ray.ObjectRef]) -> Itera
     part = f"part {job.share.number + 1} of {job.share.parts}" if job.share else "whole"
     if job.leads:
         print(f"{time.time():.3f} began {job.key.name} {job.key.digest} {part}", flush=True)
-    for item in execute(context, fetch):
-        if isinstance(item, tuple):
-            yield item[0]
-            yield item[1]
-        else:
-            yield item
+    with masked_errors():
+        for item in execute(context, fetch):
+            if isinstance(item, tuple):
+                yield item[0]
+                yield item[1]
+            else:
+                yield item
 
 
 def _size(arrays: Arrays) -> int:

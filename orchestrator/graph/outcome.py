@@ -14,7 +14,6 @@ class Failure:
     details: str
 
     def __post_init__(self) -> None:
-        # Where it happens, since a worker's environment may hold other secrets than the driver's.
         object.__setattr__(self, "message", masked(self.message))
         object.__setattr__(self, "details", masked(self.details))
 

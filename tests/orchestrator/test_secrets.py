@@ -1,7 +1,9 @@
 """Secrets stay out of all that is written, and a run's results can be found in the store alone."""
 
+import errno
 import json
 import os
+import pickle
 import random
 import shutil
 import string
@@ -13,7 +15,7 @@ import pytest
 from components.errors import BadInput
 from orchestrator.graph.outcome import Failure
 from orchestrator.graph.plain import plain
-from orchestrator.masking import masked, public
+from orchestrator.masking import masked, masked_errors, public
 from orchestrator.places import Places
 from orchestrator.report.find import find_run
 from orchestrator.report.results import as_yaml
@@ -53,6 +55,22 @@ def test_the_log_and_a_steps_failure_are_masked(tmp_path, monkeypatch):
 
     assert (tmp_path / "run.log").read_text() == "sent *** to https://host\n� no end"
     assert "hf_" not in repr(failure)
+
+
+def test_an_error_leaves_a_worker_without_the_secrets_that_only_its_node_has(monkeypatch):
+    def fail():
+        try:
+            raise KeyError({"token": "hf_0123456789abcdef"})
+        except KeyError as error:
+            raise OSError(errno.ENOSPC, "hf_0123456789abcdef is refused", "/cache/hf_0123456789abcdef") from error
+
+    with monkeypatch.context() as worker:
+        worker.setenv("HF_TOKEN", "hf_0123456789abcdef")
+        with pytest.raises(OSError, match="is refused") as raised, masked_errors():
+            fail()
+
+    assert "hf_0" not in f"{raised.value} {raised.value.__cause__} {pickle.dumps(raised.value)}"
+    assert raised.value.errno == errno.ENOSPC
 
 
 @pytest.mark.parametrize(
