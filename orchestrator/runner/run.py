@@ -194,7 +194,11 @@ class Run:
 
     def _record_run(self, state: str) -> dict[str, Any]:
         self.recorder.flush()
-        results = describe_run(self.study, self.course, self.store, state, time.monotonic() - self.began)
+        try:
+            results = describe_run(self.study, self.course, self.store, state, time.monotonic() - self.began)
+        except Exception:  # it reads the store, which may be what has ended the run
+            self.recorder.abandon("interrupted" if state == "interrupted" else "failed")
+            raise
         results |= {"identity": self.identity, "store": public(str(self.store)), "mlflow_run_id": self.recorder.parent}
         try:
             write_results(self.folder, results, self.study.resolved)

@@ -56,8 +56,7 @@ class Recorder:
             error = self.backlog.first_try(None if self.places.tracks_locally else START_SECONDS)
         except KeyboardInterrupt:
             self.is_hurried = True
-            self._later(partial(Tracker.mark, state="interrupted"))
-            self._wait()
+            self.abandon("interrupted")
             raise
         if error and (isinstance(error, BadInput) or is_refused_login(error)):
             self.backlog.clear()
@@ -112,6 +111,12 @@ class Recorder:
             self.backlog.close_in(None)
             self._later(partial(Tracker.finish, results=results))
             self._wait()
+
+    def abandon(self, state: str) -> None:
+        """End the parent of a run that has no results."""
+        self.backlog.close_in(None)
+        self._later(partial(Tracker.mark, state=state))
+        self._wait()
 
     def say_what_lacks(self) -> None:
         if self.lack:

@@ -15,6 +15,7 @@ import pytest
 
 from benchmarks.runs import OUTSIDE_SETTINGS
 from components.randomness import stream
+from orchestrator import api
 from orchestrator.graph.manifest import Blob
 from orchestrator.store import layout
 from orchestrator.store.store import Store
@@ -166,6 +167,21 @@ def test_a_full_disk_stops_the_run_with_one_message_and_the_same_command_goes_on
     error = (tmp_path / "error").read_text()
     assert re.fullmatch(r"Error: .*No space left on device.*disk.*\n", error), error
     assert [(tmp_path / name).read_text() for name in ("status", "partial")] == ["1\n", ""]
+
+
+def test_a_store_that_goes_away_at_the_end_leaves_no_run_running(swept, tiny, tmp_path, monkeypatch):
+    def unreachable(store, blob):
+        raise OSError("the store cannot be reached")
+
+    workdir = swept.copy_to(tmp_path)
+    for name in OUTSIDE_SETTINGS:
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(Store, "read_blob", unreachable)
+    with pytest.raises(OSError, match="cannot be reached"):
+        api.run(tiny, workdir=workdir.path)
+
+    runs = workdir.mlflow_runs()[1].values()
+    assert [run.info.status for run in runs if run.data.tags["kind"] == "search"] == ["FAILED"]
 
 
 def test_bad_input_that_only_a_step_can_see_ends_the_run_with_one_message(swept, tiny, tmp_path):
