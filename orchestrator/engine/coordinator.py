@@ -1,6 +1,7 @@
 """The coordinator: the actor in which a run's scheduler lives, and which owns what steps hand over."""
 
 import asyncio
+import traceback
 import uuid
 from collections.abc import Collection
 from contextlib import suppress
@@ -78,9 +79,7 @@ class Coordinator:
         self.stop.set()
         with suppress(TimeoutError):
             await asyncio.wait_for(self.dispatcher.until_saved(), SAVE_SECONDS)
-        await self.scheduler.cancel()
-        for pool in self.dispatcher.pools.values():
-            pool.close()
+        await self.scheduler.close()
 
     def _line(self, ticket: int) -> Line:
         self.stopping = self.stopping or self.handle.wait_for_stop.remote()
@@ -89,5 +88,7 @@ class Coordinator:
     async def _tend(self) -> None:
         while True:
             await asyncio.sleep(TEND_SECONDS)
-            with suppress(ray.exceptions.RayError):  # the head may be busy
+            try:
                 self.dispatcher.tend(*await asyncio.to_thread(census))
+            except Exception:  # the head may be busy, and nothing else would notice dead nodes or idle devices
+                traceback.print_exc()

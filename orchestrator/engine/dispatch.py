@@ -39,8 +39,8 @@ class Making:
     parts: list[Share]
     """Its scenes, cut up. With no parts it runs in one piece."""
     pieces: dict[Share, Piece] = field(default_factory=dict)
-    deaths: list[str] = field(default_factory=list)
-    """The nodes on which it has died since it last saved any work."""
+    deaths: list[set[str]] = field(default_factory=list)
+    """Its nodes at each death since it last saved any work."""
     nodes: set[str] = field(default_factory=set)
 
 
@@ -67,6 +67,8 @@ class Dispatcher:
         self.claims = Claims(store.volume, resources.lease_seconds)
         # By blob digest, a reference and its size. Dropping one frees its arrays; the durable copy stays.
         self.references: LRUCache[str, tuple[Any, int]] = LRUCache(budget, getsizeof=lambda held: held[1])
+        # By node, the digests of the references whose arrays lie there.
+        self.pinned: dict[str, list[str]] = {}
         # By key digest, the nodes that have made or read a result, and so have it in memory or in their cache.
         self.nodes: dict[str, set[str]] = {}
         self.running: dict[int, Running] = {}
@@ -111,6 +113,10 @@ class Dispatcher:
         self.pools["task"].limit, self.dead_nodes = task_limit(live_nodes), dead_nodes
         for pool in self.pools.values():
             pool.tend(dead_nodes)
+        # An autoscaler keeps a node for as long as an array lies there.
+        for node in self.pinned.keys() - {slot.node for pool in self.pools.values() for slot in pool.slots}:
+            for digest in self.pinned.pop(node):
+                self.references.pop(digest, None)
 
     async def _attempt(self, making: Making) -> Outcome | None:
         """Return None if another job is at it. The slot comes first, so that a job claims only what it can run."""
@@ -201,6 +207,7 @@ class Dispatcher:
             async for item in slot.run(making.step.actor, job, held, self.new_line(ticket)):
                 if not isinstance(item, Manifest | Piece) and item[0].size <= self.references.maxsize:
                     self.references[item[0].digest] = item[1], item[0].size
+                    self.pinned.setdefault(slot.node, []).append(item[0].digest)
             return item
         except (BadInput, Diverged, Damaged, OutOfDeviceMemory):
             raise
@@ -216,8 +223,8 @@ class Dispatcher:
         """A lost node is never held against a step. A step that kills its process each time is given up."""
         if not death.is_suspect:
             return
-        making.deaths.append(death.node)
-        if sum(node not in self.dead_nodes for node in making.deaths) > MOST_DEATHS:
+        making.deaths.append(death.nodes)
+        if sum(map(self.dead_nodes.isdisjoint, making.deaths)) > MOST_DEATHS:
             raise KeepsDying(
                 f"its process died {MOST_DEATHS + 1} times running. The system may have killed it for its memory"
             ) from death

@@ -8,10 +8,15 @@ class OutOfDeviceMemory(MemoryError):
 class Died(Exception):
     """A step's process has gone, and said nothing."""
 
-    def __init__(self, node: str, is_suspect: bool) -> None:
-        self.node = node
+    def __init__(self, nodes: set[str], is_suspect: bool) -> None:
+        self.nodes = nodes
+        """Where the step's processes were."""
         self.is_suspect = is_suspect
         """Whether the step may be the cause, which it is not of a death while the actor lay idle."""
+
+
+class Displaced(Exception):
+    """Ray Train has lost its room, to another job or to a node's pre-emption."""
 
 
 class KeepsDying(Exception):

@@ -78,9 +78,15 @@ class Pool:
         self._balance()
         try:
             # Shielded, so that a slot which is handed over as the borrower is cancelled still comes back.
-            yield await asyncio.shield(turn)
+            slot = await asyncio.shield(turn)
+            if slot.shape.workers > 1:
+                await self._make_way(slot)
+            yield slot
         finally:
             if turn.done():
+                # A team's is spent. Or it is unused, and may be the room that another job's Ray Train waits for.
+                if turn.result().shape.workers > 1:
+                    turn.result().close()
                 self.lent.discard(turn.result())
                 if not turn.result().is_closed:
                     self.idle[turn.result()] = _now()
@@ -98,6 +104,13 @@ class Pool:
     def close(self) -> None:
         self.is_open = False
         self._drop(self.slots)
+
+    async def _make_way(self, slot: Slot) -> None:
+        """Withdraw the reservations that have found no room. They would get this one's before Ray Train does."""
+        if self.reserving:
+            await asyncio.sleep(GRANT_SECONDS)
+        slot.has_lent_its_room = not slot.is_closed
+        self._drop(list(self.reserving))
 
     def _balance(self) -> None:
         while self.is_open and self.waiting:

@@ -38,7 +38,10 @@ class Scheduler:
         ranks = self.priorities.of(new)
         self.by_id |= {step.id: asyncio.create_task(self._finish(step, ranks[step.id])) for step in new}
 
-    async def cancel(self) -> None:
+    async def close(self) -> None:
+        """The devices go back first. Giving a claim back may have to wait for the store."""
+        for pool in self.dispatcher.pools.values():
+            pool.close()
         tasks = [*self.by_id.values(), *self.by_key.values(), *self.mending.values()]
         for task in tasks:
             task.cancel()

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import traceback
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -13,7 +14,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, Place
 
 from components.errors import Disbanded
 from orchestrator.engine.capacity import ACTOR_KINDS, Shape
-from orchestrator.engine.errors import Died
+from orchestrator.engine.errors import Died, Displaced
 from orchestrator.engine.execute import Job, Piece, Report
 from orchestrator.engine.team import TeamActor
 from orchestrator.engine.workers import ACTORS, Line, TaskActor
@@ -27,6 +28,7 @@ class RaySlot:
         self.shape, self.owner = shape, owner
         self.group: PlacementGroup | None = None
         self.node = ""
+        self.team_nodes: set[str] = set()
         self.actors: dict[str, Any] = {}
         self.is_closed = False
         self.has_lent_its_room = False
@@ -35,11 +37,13 @@ class RaySlot:
         if self.shape.lane == "task":
             return
         bundle = {"CPU": float(self.shape.cpus)} | ({"GPU": self.shape.gpus} if self.shape.gpus else {})
-        self.group = ray.util.placement_group([bundle] * self.shape.workers, name=f"{self.owner}-{uuid.uuid4().hex}")
+        name = f"{self.owner}-{uuid.uuid4().hex}"
         try:
+            self.group = ray.util.placement_group([bundle] * self.shape.workers, name=name)
             await self.group.ready()
-            self.node = ray.util.placement_group_table(self.group)["bundles_to_node_id"][0]
-        except ray.exceptions.RayError:
+            self.node = _nodes_of(self.group)[0]
+        except Exception:  # the pool asks again
+            traceback.print_exc()
             self.close()
 
     async def run(
@@ -51,28 +55,26 @@ class RaySlot:
             self.node, is_suspect = await (await anext(stream)), True
             item = await (await anext(stream))
             while isinstance(item, Blob):
-                # Arrays are never opened here. What comes last in their place is an error.
-                arrays = await anext(stream)
+                # `anext` would fetch the arrays to this node. What comes last in their place is an error.
+                arrays: Any = await asyncio.to_thread(next, stream, None)
                 blob, item = item, await (await anext(stream, arrays))
                 yield blob, arrays
         except ray.exceptions.RayTaskError as error:
-            if isinstance(error.cause, Disbanded):
-                raise Died(self.node, is_suspect=True) from error
+            if isinstance(error.cause, Disbanded | Displaced):
+                raise self._died(is_suspect=isinstance(error.cause, Disbanded)) from error
             raise error.cause from error
         except ray.exceptions.RayError as error:
             never_started = isinstance(error, ray.exceptions.RayActorError) and error.actor_init_failed
             if never_started or (is_suspect and isinstance(error, ray.exceptions.OutOfMemoryError)):
                 raise
-            raise Died(self.node, is_suspect) from error
-        finally:
-            if self.shape.workers > 1:
-                self.close()
+            raise self._died(is_suspect) from error
         yield item
 
     def heard(self, report: Report) -> None:
         if report.group and self.has_lent_its_room:
             # Ray Train would leave its reservation behind if it were killed on a cluster with no dashboard.
             self.group, self.has_lent_its_room = report.group, False
+            self.team_nodes = set(_nodes_of(report.group).values())
 
     async def free_memory(self) -> None:
         # An actor that has died holds none.
@@ -84,6 +86,9 @@ class RaySlot:
             ray.kill(self.actors.popitem()[1])
         self._give_back()
 
+    def _died(self, is_suspect: bool) -> Died:
+        return Died({self.node, *self.team_nodes}, is_suspect)
+
     def _give_back(self) -> None:
         if self.group:
             ray.util.remove_placement_group(self.group)
@@ -91,7 +96,7 @@ class RaySlot:
 
     def _actor(self, kind: str) -> Any:
         if self.is_closed:
-            raise Died(self.node, is_suspect=False)
+            raise self._died(is_suspect=False)
         if kind not in self.actors:
             self.actors[kind] = self._start(kind)
         return self.actors[kind]
@@ -103,12 +108,15 @@ class RaySlot:
             return TaskActor.options(scheduling_strategy=_on(self.node)).remote()  # type: ignore[attr-defined]
         if shape.workers > 1:
             self._give_back()
-            self.has_lent_its_room = True
             return TeamActor.options(scheduling_strategy=_on(self.node)).remote(shape)  # type: ignore[attr-defined]
         assert self.group
         share = int(1000 * shape.gpus / len(ACTOR_KINDS)) / 1000
         within = PlacementGroupSchedulingStrategy(self.group, 0)
         return ACTORS[kind].options(num_cpus=0, num_gpus=share, scheduling_strategy=within).remote(shape)
+
+
+def _nodes_of(group: PlacementGroup) -> dict[int, str]:
+    return ray.util.placement_group_table(group)["bundles_to_node_id"]
 
 
 def _on(node: str) -> NodeAffinitySchedulingStrategy:

@@ -9,6 +9,7 @@ import ray
 
 from components.errors import Disbanded
 from orchestrator.engine.capacity import Shape
+from orchestrator.engine.errors import Displaced
 from orchestrator.engine.execute import Job, Report
 from orchestrator.engine.workers import Line, Worker, this_node
 
@@ -33,13 +34,14 @@ class TeamActor:
             num_workers=shape.workers, use_gpu=bool(shape.gpus), resources_per_worker={"CPU": shape.cpus}
         )
         # Checkpoints go to the store and the coordinator makes the retries, so Ray Train keeps nothing.
+        once = train.FailureConfig(controller_failure_limit=0, max_preemption_failures=0)  # type: ignore[call-arg]
         with tempfile.TemporaryDirectory(prefix="anyshot3d-train-") as folder:
             trainer = TorchTrainer(
                 _work,
                 train_loop_config={"shape": shape, "arguments": (job, references, line)},
                 scaling_config=scaling,
                 torch_config=TorchConfig(backend=backend),
-                run_config=train.RunConfig(name=job.key.name, storage_path=folder),
+                run_config=train.RunConfig(name=job.key.name, storage_path=folder, failure_config=once),
             )
             try:
                 trainer.fit()
@@ -69,5 +71,13 @@ def _work(config: dict[str, Any]) -> None:
 
 
 def _cause(error: Exception) -> Exception:
-    failures = getattr(error, "worker_failures", {}).values()
-    return next((failure.args[0] for failure in failures if isinstance(failure, _Raised)), Disbanded(str(error)))
+    from ray.train import PreemptionError
+    from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
+
+    if isinstance(getattr(error, "controller_failure", error), PreemptionError | WorkerGroupStartupTimeoutError):
+        return Displaced(str(error))
+    failures = [own for own in getattr(error, "worker_failures", {}).values() if not isinstance(own, Disbanded)]
+    # Beside a death, an error is taken for its consequence. One that is not will recur.
+    if failures and all(isinstance(failure, _Raised) for failure in failures):
+        return failures[0].args[0]
+    return Disbanded(str(error))

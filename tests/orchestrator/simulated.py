@@ -70,8 +70,11 @@ class Cluster:
     seconds: object = lambda job: job.settings.get("seconds", 1) / (job.share.parts if job.share else 1)
     dies: object = lambda turn: False
     turns: list = field(default_factory=list)
+    teams: list = field(default_factory=list)
+    """When each Ray Train run was started."""
     slots: set = field(default_factory=set)
     dead: set = field(default_factory=set)
+    budget: int = 0
 
     def free(self, node):
         """Return the CPUs and GPUs that nothing has reserved there."""
@@ -82,7 +85,7 @@ class Cluster:
     def scheduler(self, store, resources=None):
         resources = resources or Resources()
         capacity = fit(resources, 1, list(self.nodes.values()))
-        dispatcher = Dispatcher(store, resources, capacity, 0, partial(Slot, self), lambda ticket: ticket)
+        dispatcher = Dispatcher(store, resources, capacity, self.budget, partial(Slot, self), lambda ticket: ticket)
         return Scheduler(dispatcher, ())
 
     async def run(self, scheduler, targets):
@@ -133,23 +136,31 @@ class Slot:
         return cpus >= self.shape.cpus and gpus + 1e-9 >= self.shape.gpus
 
     async def run(self, kind, job, held, ticket):
+        if self.shape.workers > 1:
+            # Ray Train takes its time to reserve the room that it is given.
+            self.cluster.teams.append(now())
+            self.places = []
+            await self._wait(START_SECONDS)
+            await self.reserve()
+            self.has_lent_its_room = False
         await self._wait(0 if kind in self.actors else START_SECONDS)
         models = self.actors.setdefault(kind, {})
         self.cluster.turns.append(turn := Turn(job, self, now()))
         await self._wait(0 if job.pieces else self.cluster.seconds(job))
         if saved := self.cluster.dies(turn):
             self.cluster.dispatcher.heard(ticket, Report(0.5, saved=saved == "after a checkpoint"))
-            raise Died(self.node, is_suspect=True)
+            raise Died({self.node, *self.places}, is_suspect=True)
         for item in execute(StepContext(job, models=models), job.store.read_blob):
             yield item
         turn.ended = now()
 
     async def _wait(self, seconds):
         try:
-            await asyncio.wait_for(self.closed.wait(), seconds + 0.001)
+            async with asyncio.timeout(seconds + 0.001):
+                await self.closed.wait()
         except TimeoutError:
             return
-        raise Died(self.node, is_suspect=True)
+        raise Died({self.node, *self.places}, is_suspect=True)
 
     def heard(self, report):
         pass

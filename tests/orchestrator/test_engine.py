@@ -22,7 +22,7 @@ from orchestrator.store import layout
 from orchestrator.store.claims import Claims
 from orchestrator.store.store import Store
 from tests.faults import harm
-from tests.orchestrator.simulated import Cluster, simulate
+from tests.orchestrator.simulated import Cluster, now, simulate
 
 GPU = {"CPU": 4, "GPU": 1}
 
@@ -146,6 +146,46 @@ def test_a_training_on_several_gpus_is_not_starved_by_later_small_steps(store):
     assert turn.began < 270
 
 
+def test_a_team_is_started_only_when_there_is_room_for_it_and_all_that_have_room_start_together(store):
+    cluster = Cluster({"a": {"CPU": 8, "GPU": 4}})
+    trainings = [step(f"finetune {number}", link=Link(0, 1, ())) for number in range(6)]
+
+    cluster(store, trainings, Resources(finetune=TrainingNeeds(gpus=2)))
+
+    assert [int(began // 100) for began in cluster.teams] == [0, 0, 1, 1, 2, 2]
+    assert cluster.teams[1] < 2
+
+
+def test_a_node_that_has_no_slot_left_holds_no_arrays(store):
+    cluster = Cluster({"a": GPU, "b": GPU}, budget=2**20)
+
+    async def main():
+        run = asyncio.create_task(cluster.run(cluster.scheduler(store), [step("features"), step("pretrain", 900)]))
+        await asyncio.sleep(150)
+        assert len(cluster.dispatcher.references) == 1
+        await asyncio.sleep(50)
+        assert len(cluster.dispatcher.references) == 0
+        await run
+
+    simulate(main())
+
+
+def test_a_stop_does_not_wait_for_the_parts_of_a_spread_step(store):
+    cluster = Cluster({"a": GPU, "b": GPU})
+
+    async def main():
+        scheduler = cluster.scheduler(store)
+        scheduler.submit([step("features", 1000, scenes=32)])
+        await asyncio.sleep(50)
+        assert len(cluster.turns) == 2
+        await scheduler.close()
+        return now()
+
+    assert simulate(main()) < 51
+    assert not cluster.slots
+    assert store.volume.under("claims") == []
+
+
 def test_the_pool_grows_with_the_cluster_and_gives_idle_devices_back(store):
     cluster = Cluster({"head": {"CPU": 0}})
     wide = [step(f"finetune {number}") for number in range(12)]
@@ -189,6 +229,16 @@ def test_lost_nodes_are_never_held_against_a_step(store):
     assert [turn.slot.node for turn in cluster.turns] == list("abcdefgh")
 
 
+def test_nor_is_the_loss_of_a_teams_second_node(store):
+    cluster = Cluster(dict.fromkeys("abcdefgh", GPU))
+    cluster.dies = lambda turn: len(cluster.turns) < 7 and not cluster.dead.add(turn.slot.places[1])
+
+    (outcome,) = cluster(store, [step("finetune", link=Link(0, 1, ()))], Resources(finetune=TrainingNeeds(gpus=2)))
+
+    assert outcome.computed
+    assert cluster.dead == set("bcdefg")
+
+
 def test_only_deaths_are_retried_and_not_for_ever(store):
     cluster = Cluster({"a": GPU})
     fates = {"killer": lambda: True, "unlucky": lambda: cluster.count()["unlucky"] < 10 and "after a checkpoint"}
@@ -228,6 +278,20 @@ def test_two_jobs_share_the_work_and_make_each_step_once(store):
     assert [outcome.manifest for outcome in first] == [outcome.manifest for outcome in second]
     assert [sum(outcome.computed for outcome in own) for own in (first, second)] == [4, 4]
     assert store.volume.under("claims") == []
+
+
+def test_a_job_that_waits_for_anothers_team_does_not_sit_in_its_room(store):
+    cluster, training = Cluster({"a": {"CPU": 2, "GPU": 2}}), step("pretrain", link=Link(0, 1, ()))
+    resources = Resources(pretrain=TrainingNeeds(gpus=2))
+
+    async def main():
+        schedulers = [cluster.scheduler(Store(str(store)), resources) for _ in range(2)]
+        await asyncio.gather(*(cluster.run(scheduler, [training]) for scheduler in schedulers))
+
+    simulate(main())
+
+    (turn,) = cluster.turns
+    assert turn.began < resources.idle_seconds / 2
 
 
 def test_a_claim_holds_while_it_is_renewed_and_passes_to_one_job_when_it_lapses(store, monkeypatch):
