@@ -4,6 +4,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 SAMPLES = 2000
+SPARSEST, SPARSEST_VOXELS = 20, 3
 
 
 def point_spacing(coord: np.ndarray, share: float = 0.5) -> float:
@@ -16,3 +17,8 @@ def point_spacing(coord: np.ndarray, share: float = 0.5) -> float:
         return 0.0
     distance, _ = cKDTree(places, balanced_tree=False).query(places[:: max(1, len(places) // SAMPLES)], k=2)
     return float(np.quantile(distance[:, 1], share))
+
+
+def too_sparse(spacing: float, usual: float, voxel_size: float) -> bool:
+    """Whether points lie so much further apart than is `usual` for a network that it sees each one alone."""
+    return bool(usual) and spacing > max(SPARSEST * usual, SPARSEST_VOXELS * voxel_size)

@@ -3,20 +3,16 @@
 import numpy as np
 
 from components.data.formats.frame import Frame
+from components.data.formats.precision import rounding_step, too_coarse
 from components.data.formats.scan import Scan, finite_rows
 from components.data.formats.units import unit_name
-from components.data.spacing import point_spacing
+from components.data.spacing import point_spacing, too_sparse
 from components.errors import BadInput
 from components.inference.card import Card
 
-SPARSEST = 20
-"""Times the training scans' spacing."""
-SPARSEST_VOXELS = 3
 INTENSITY_RATIO = 16
 FLOORS = (-100, 5)
 """Metres between which the lowest points lie in any dataset whose z a network has read."""
-STEPS_A_VOXEL = 4
-"""Coordinates must have at least this many values within a voxel."""
 MEASURED = 30_000
 # Fewer distinct points than this may well be a speck.
 MANY = 100
@@ -29,7 +25,8 @@ def check_fit(card: Card, scan: Scan, frame: Frame, whole: bool = False) -> None
     if not len(rows):
         return
     metres = frame.millimetres(scan, rows) / 1000
-    _check_precision(card, scan, frame, rows[:MEASURED])
+    if cause := too_coarse(rounding_step(scan, frame), card.segmentor.voxel_size):
+        raise BadInput(f"{scan.name}: {cause}. {ANYWAY}")
     _check_scale(card, scan, frame, metres, whole)
     inputs, name = card.segmentor.inputs, scan.name
     for needed, values in (("colour", scan.color), ("intensity", scan.intensity)):
@@ -52,19 +49,6 @@ def check_fit(card: Card, scan: Scan, frame: Frame, whole: bool = False) -> None
         )
 
 
-def _check_precision(card: Card, scan: Scan, frame: Frame, rows: np.ndarray) -> None:
-    """A place on the map, saved as a 32-bit float, is rounded to as much as half a metre."""
-    for name, axis in zip("xyz", scan.coord[rows].T, strict=True):
-        step, gaps = float(np.spacing(np.float32(np.median(np.abs(axis))))), np.diff(np.unique(axis))
-        coarse = step * frame.metres > card.segmentor.voxel_size / STEPS_A_VOXEL
-        if coarse and len(rows) > MANY and len(gaps) and gaps.min() == step:
-            raise BadInput(
-                f"{scan.name}: its {name} is rounded to steps of {step * frame.metres:.3g} m, as 32-bit floats are so "
-                f"far from the origin, and the model's voxels are {card.segmentor.voxel_size:g} m. Save the original "
-                f"again as LAS, with 64-bit floats, or shifted to the origin. {ANYWAY}"
-            )
-
-
 def _check_scale(card: Card, scan: Scan, frame: Frame, metres: np.ndarray, whole: bool) -> None:
     voxel, trained = card.segmentor.voxel_size, card.preprocessing.spacing
     source = "as the file declares" if scan.declared.metres else "unless --units names others"
@@ -81,7 +65,7 @@ def _check_scale(card: Card, scan: Scan, frame: Frame, metres: np.ndarray, whole
         away = np.maximum.reduce([np.abs(axis - np.median(axis)) for axis in metres.T])
         metres = metres[np.argpartition(away, MEASURED)[:MEASURED]]
     spacing = point_spacing(metres)
-    if trained and spacing > max(SPARSEST * trained, SPARSEST_VOXELS * voxel):
+    if too_sparse(spacing, trained, voxel):
         raise BadInput(
             f"{scan.name}: its scale does not suit the model. Its point spacing is {spacing:.3g} m, "
             f"{spacing / trained:,.0f} times the model's {trained:.3g} m. {read_as}. If they are right, it needs a "

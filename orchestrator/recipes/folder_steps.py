@@ -28,6 +28,7 @@ def check_inputs(steps: "Steps") -> None:
         elif steps.sources.scenes(data, "train").digest != MISSING:
             try:
                 proposals.check_inputs(steps.sources.reader(data).surveys, network.inputs, network.bright)
+                proposals.check_scales(steps.sources.reader(data).surveys, network.voxel_size)
             except BadSetting as error:
                 raise BadSetting(f"{section}.{error.field}", error.cause) from error
 

@@ -145,6 +145,25 @@ def test_bad_input_is_named_before_any_step_runs(folder_study, override, message
         plan()
 
 
+@pytest.mark.parametrize(
+    ("name", "spoil", "message"),
+    [
+        ("odd.npz", lambda coord: coord * 30, "odd.npz: its points lie .* their unit"),
+        ("odd.npz", lambda coord: (coord + SITE).astype(np.float32), "odd.npz: .* steps of 0.5 m"),
+        ("odd.npz", lambda coord: coord[:, :2], "odd.npz: .* To leave it out"),
+        ("odd/coord.npy", lambda coord: coord, "one array of a scan"),
+    ],
+)
+def test_one_unfit_file_among_the_scans_is_named(folder_study, site, tmp_path, name, spoil, message):
+    root, (coord, color, label) = shutil.copytree(site / "scans", tmp_path / "scans"), room(8)
+    (root / name).parent.mkdir(exist_ok=True)
+    with (root / name).open("wb") as file:
+        np.savez(file, coord=spoil(coord), color=color, classification=label)
+
+    with pytest.raises(BadInput, match=message):
+        raise folder_study(root=root).missing[0]
+
+
 def test_copies_of_a_scan_stay_in_one_split(folder_study, site, tmp_path):
     root = shutil.copytree(site / "scans", tmp_path / "scans")
     for number in range(6):

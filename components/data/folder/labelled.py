@@ -1,12 +1,15 @@
 """One scan of a folder, with the label values that it or the file beside it holds."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from components.data.folder.listing import files_of
-from components.data.formats.frame import localise
+from components.data.formats.frame import Frame, localise
+from components.data.formats.precision import rounding_step
 from components.data.formats.read import read_scan
+from components.data.formats.scan import Scan
 from components.data.label_files import read_values
 from components.data.scene import UNLABELLED
 from components.data.settings import FolderSettings
@@ -28,13 +31,15 @@ class Labelled:
     """(N,) int64."""
     has_value: np.ndarray
     """(N,) bool. A viewer leaves NaN at the points that nobody labelled."""
+    step: float
+    """The metres that 32-bit floats have rounded its coordinates to, or 0."""
 
 
 def read_labelled(data: FolderSettings, name: str) -> Labelled:
     path, *beside = files_of(data, name)
     try:
         with local_file(path) as file:
-            scan = read_scan(file, data.columns or None)
+            scan = _read(file, data)
             local = localise(scan, data.units, data.up)
             if not beside and scan.find(data.label_field) is None:
                 raise BadInput(
@@ -56,7 +61,15 @@ def read_labelled(data: FolderSettings, name: str) -> Labelled:
     if len(odd := values[has_value & (np.isinf(values) | (values != np.trunc(values)))]):
         raise BadInput(f"{source}: labels must be whole numbers, and one is {odd[0]}")
     whole = np.where(has_value, values, 0).astype(np.int64)
-    return Labelled(local.coord, local.shift, local.color, local.intensity, whole, has_value)
+    step = rounding_step(scan, Frame.of(scan, data.units, data.up))
+    return Labelled(local.coord, local.shift, local.color, local.intensity, whole, has_value, step)
+
+
+def _read(file: Path, data: FolderSettings) -> Scan:
+    try:
+        return read_scan(file, data.columns or None)
+    except BadInput as error:
+        raise BadInput(f"{error}. To leave it out, name the other scans in data.train") from error
 
 
 def class_of_points(data: FolderSettings, scan: Labelled) -> np.ndarray:

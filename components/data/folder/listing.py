@@ -53,6 +53,9 @@ def _scans(data: FolderSettings) -> list[str]:
         names -= {labels for name, labels in beside.items() if labels != name}
     if not (scans := sorted(name for name in names if (root / name).is_file())):
         raise BadSetting("root", f"{root} holds no scan. These extensions are read: {', '.join(sorted(SUFFIXES))}")
+    if room := next((scan for scan in scans if scan.endswith("/coord.npy")), None):
+        cause = f"{room} is one array of a scan, and here a scan is one file. Join each folder's arrays in a .npz"
+        raise BadSetting("root", cause)
     return scans
 
 

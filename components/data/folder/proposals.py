@@ -1,12 +1,14 @@
 """Settings that follow from the scans themselves, for those that an experiment leaves unset."""
 
 from collections.abc import Collection, Mapping
-from statistics import median
+from statistics import median, median_low
 
 import numpy as np
 
 from components.data.folder.survey import Survey
+from components.data.formats.precision import too_coarse
 from components.data.settings import Augment
+from components.data.spacing import too_sparse
 from components.settings import BadSetting
 
 VOXEL_SIZES = (0.05, 0.1, 0.2, 0.3, 0.5, 1.0, 2.0, 5.0)
@@ -63,6 +65,17 @@ def check_inputs(surveys: Mapping[str, Survey], inputs: Collection[str], bright:
         if "intensity" in inputs and found["bright"] and not 1 / BRIGHTER <= found["bright"] / bright <= BRIGHTER:
             cause = f"is {bright:g}, but the intensities of {scan} reach {found['bright']:g}. All must be on one scale"
             raise BadSetting("bright", cause)
+
+
+def check_scales(surveys: Mapping[str, Survey], voxel_size: float) -> None:
+    """Refuse a scan that `predict` would: one in another unit than the rest, or one that has lost its precision."""
+    usual = median_low([found["spacing"] for found in surveys.values() if found["spacing"]] or [0])
+    for scan, found in surveys.items():
+        if cause := too_coarse(found["step"], voxel_size):
+            raise BadSetting("voxel_size", f"does not suit {scan}: {cause}")
+        if too_sparse(found["spacing"], usual, voxel_size):
+            cause = f"its points lie {found['spacing']:.3g} m apart, and those of the other scans {usual:.3g} m"
+            raise BadSetting("voxel_size", f"does not suit {scan}: {cause}. Save it in their unit, or leave it out")
 
 
 def _rounded(size: float) -> float:

@@ -25,6 +25,8 @@ class Survey(TypedDict):
     """The 99th percentile of its intensity, if it has any."""
     spacing: float
     """Nine points in ten have a neighbour this near, in metres."""
+    step: float
+    """As in `Labelled`."""
 
 
 def survey(scan: Labelled) -> Survey:
@@ -39,6 +41,7 @@ def survey(scan: Labelled) -> Survey:
         has_colour=scan.color is not None,
         bright=None if scan.intensity is None else float(np.percentile(scan.intensity, 99)) or None,
         spacing=point_spacing(scan.coord[np.sort(strip)], SPARSE_SHARE),
+        step=scan.step,
     )
 
 
