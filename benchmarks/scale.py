@@ -14,7 +14,10 @@ GPUS = 64
 TARGET_SHARE = 0.9
 USUAL_SCENES = 1200
 # One small machine would take minutes to load torch for 64 actors, which a cluster does side by side. No step uses it.
-NO_TORCH = "import sys, unittest.mock as mock; sys.modules[__name__] = mock.MagicMock(OutOfMemoryError=MemoryError)"
+NO_TORCH = """
+import sys, unittest.mock
+sys.modules[__name__] = unittest.mock.MagicMock(OutOfMemoryError=MemoryError, __spec__=__spec__)
+"""
 
 
 def busy() -> list[Row]:

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -27,6 +28,7 @@ from orchestrator.store.volume import Damaged
 MOST_PARTS = 64
 MOST_DEATHS = 3
 POLL_SECONDS = 0.5
+RENEWERS = 8
 
 
 @dataclass(eq=False)
@@ -65,6 +67,8 @@ class Dispatcher:
         self.store, self.resources, self.capacity, self.new_line = store, resources, capacity, new_line
         self.pools = {lane: Pool(limit, resources.idle_seconds, new_slot) for lane, limit in capacity.limits.items()}
         self.claims = Claims(store.volume, resources.lease_seconds)
+        # Their own, so that no renewal waits behind thousands of look-ups.
+        self.renewers = ThreadPoolExecutor(RENEWERS)
         # By blob digest, a reference and its size. Dropping one frees its arrays; the durable copy stays.
         self.references: LRUCache[str, tuple[Any, int]] = LRUCache(budget, getsizeof=lambda held: held[1])
         # By node, the digests of the references whose arrays lie there.
@@ -143,7 +147,7 @@ class Dispatcher:
                     await asyncio.wait_for(ended.wait(), self.claims.seconds / RENEWALS_PER_TERM)
                 except TimeoutError:
                     with suppress(Exception):  # each file system has errors of its own, and the next try may work
-                        await asyncio.to_thread(self.claims.renew, key, number)
+                        await asyncio.get_running_loop().run_in_executor(self.renewers, self.claims.renew, key, number)
 
         renewing = asyncio.create_task(keep_up())
         try:

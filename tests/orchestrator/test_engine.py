@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from benchmarks import stand_ins
+from benchmarks import waiting
 from components.randomness import stream
 from components.settings import BadSetting
 from orchestrator.engine.capacity import Shape, check_groups, fit
@@ -62,7 +62,7 @@ def at_once(turns):
 
 def test_64_gpus_are_kept_busy_through_1000_trials(store, study, root, monkeypatch):
     resources = Resources(lease_seconds=1000)  # renewing takes real time
-    monkeypatch.setattr(stand_ins, "time", SimpleNamespace(sleep=lambda seconds: None))
+    monkeypatch.setattr(waiting, "time", SimpleNamespace(sleep=lambda seconds: None))
     cluster = Cluster({f"node {number}": {"CPU": 32, "GPU": 8} for number in range(8)})
     cluster.seconds = lambda job: job.settings["seconds"] * stream(0, job.key.work_digest).uniform(0.7, 1.3)
 
