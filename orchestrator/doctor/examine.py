@@ -22,7 +22,8 @@ def examine(places: Places, seconds: int) -> tuple[dict[str, list[Finding]], lis
     with ThreadPoolExecutor() as pool:
         own = [pool.submit(check, places, seconds) for check in (_workdir, _mlflow)]
         with _marked(places.store, seconds, driver) as mark:
-            nodes = _nodes(Request(installed(), places.store, mark, seconds), driver)
+            server = places.tracking if cluster_address() and not places.tracking.startswith("sqlite") else None
+            nodes = _nodes(Request(installed(), places.store, mark, seconds, server, places.experiment), driver)
             # They may be using a folder that was made for the mark.
             driver.extend(check.result() for check in own)
     return nodes, driver

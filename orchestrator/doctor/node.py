@@ -19,12 +19,15 @@ class Request(NamedTuple):
     mark: str | None
     """None if the driver could not write to the store."""
     seconds: int
+    server: str | None = None
+    """MLflow's address, if it is a server that other nodes could use."""
+    experiment: str = ""
 
 
 def check_node(request: Request, gpus: int | None) -> list[Finding]:
     with ThreadPoolExecutor() as pool:
-        store = pool.submit(_store, request)
-        return [*compare(installed(), request.software), *_devices(request, gpus), *store.result()]
+        store, mlflow = (pool.submit(check, request) for check in (_store, _mlflow))
+        return [*compare(installed(), request.software), *_devices(request, gpus), *store.result(), *mlflow.result()]
 
 
 def _devices(request: Request, gpus: int | None) -> list[Finding]:
@@ -51,3 +54,15 @@ def _store(request: Request) -> list[Finding]:
         )
         return [Finding("store", "problem", f"{masked(request.store)}: {error}", fix)]
     return [Finding("store", "ok", f"{masked(request.store)} can be read and written")]
+
+
+def _mlflow(request: Request) -> list[Finding]:
+    if request.server is None:
+        return []
+    address = masked(request.server)
+    try:
+        answer = apart("records:check", request.seconds, request.server, request.experiment)
+    except Failed as error:
+        fix = "Only a run's driver writes to MLflow. To start one here, give this node its route and its login"
+        return [Finding("MLflow", "warning", f"{address}: {error}", fix)]
+    return [Finding("MLflow", "ok", f"{address} {answer}")]

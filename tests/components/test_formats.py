@@ -332,3 +332,14 @@ def test_real_files_are_read_as_expected_and_written_back_whole(samples, tmp_pat
     assert len(PlyData.read(labelled_copy(folder / "diamond_ascii.ply", tmp_path)[0])["face"]) == 8
     assert PointCloud.from_path(labelled_copy(folder / "office1.pcd", tmp_path)[0]).metadata.height == 480
     assert len(laspy.read(labelled_copy(folder / "1_4_w_evlr.las", tmp_path)[0]).evlrs) == 1
+
+
+@pytest.mark.parametrize("spelling", ["{whole}", "{bits:.9g}"])
+def test_a_packed_colour_in_a_text_pcd_may_be_printed_as_an_integer(tmp_path, spelling):
+    colours = np.array([[200, 100, 51], [1, 2, 3]])
+    packed = (colours << [16, 8, 0]).sum(axis=1).astype(np.uint32)
+    rows = [f"{whole % 7} 0 1 " + spelling.format(whole=whole, bits=whole.view(np.float32)) for whole in packed]
+    header = "VERSION 0.7\nFIELDS x y z rgb\nSIZE 4 4 4 4\nTYPE F F F F\nCOUNT 1 1 1 1\nWIDTH 2\nHEIGHT 1\nPOINTS 2"
+    (path := tmp_path / "scan.pcd").write_text("\n".join([header, "DATA ascii", *rows]))
+
+    assert read_scan(path).color.tolist() == colours.tolist()

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import time
 from collections import Counter
@@ -130,6 +132,14 @@ def test_a_store_that_only_the_head_can_see_is_refused_at_the_start(site):
     assert "a worker cannot see" in out
     assert "s3://" in out
     assert site.cluster.began() == []
+
+
+def test_doctor_reaches_the_store_and_mlflow_from_every_node(site):
+    job = site.cluster.start_job("-m", "orchestrator", "doctor", "--store", site.store_url("first"), "--timeout=200")
+    out = site.cluster.output_of(job, status=0 if shutil.which("nvidia-smi") else 1)  # the GPUs are only declared
+
+    for check in ("store", "MLflow"):
+        assert re.search(rf"^{check} +all 3 nodes +ok", out, re.MULTILINE), out
 
 
 def test_two_jobs_started_together_score_as_one_machine_does_and_compute_each_step_once(site):

@@ -57,5 +57,18 @@ def _load(path: Path) -> Any:
 
     data = path.read_bytes()
     if b"DATA ascii" in data[:HEADER_BYTES]:
-        data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
+        lines = [words for line in data.splitlines() if (words := line.split())]
+        _declare_whole_colours(lines)
+        data = b"\n".join(map(b" ".join, lines))
     return PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(data)))
+
+
+def _declare_whole_colours(lines: list[list[bytes]]) -> None:
+    """Some writers print a packed colour as an integer, under a header that calls it a float."""
+    body = lines.index([b"DATA", b"ascii"]) + 1
+    header = {words[0]: words for words in lines[:body]}
+    for place, name in enumerate(header[b"FIELDS"]):
+        if name.lower() in (b"rgb", b"rgba") and header[b"TYPE"][place] == b"F" and header[b"SIZE"][place] == b"4":
+            column = sum(map(int, header[b"COUNT"][1:place])) if b"COUNT" in header else place - 1
+            if all(word.isdigit() for words in lines[body:] for word in words[column : column + 1]):
+                header[b"TYPE"][place] = b"U"
