@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.engine.cluster import ray_session
-from orchestrator.graph.context import Arrays, Shard
+from orchestrator.graph.context import Arrays, Making, Shard
 from orchestrator.graph.step import Step, walk
 from orchestrator.tracking.client import SWITCHES
 
@@ -29,10 +29,17 @@ class PlainContext:
     """Stores nothing, and so pays for no digest, checkpoint or manifest."""
 
     device: str = "cpu"
+    team: None = None
     summary: dict[str, Any] = field(default_factory=dict)
 
     def progress(self, done: float, state: object = None) -> None:
         pass
+
+    def each(self, scenes: int, work: Callable[[int], Making[Any]]) -> Making[list[Any]]:
+        values = []
+        for index in range(scenes):
+            values.append((yield from work(index)))
+        return values
 
     def checkpoint(self) -> None:
         return None

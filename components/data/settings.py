@@ -43,11 +43,6 @@ class Dataset(Part):
     place: ClassVar[str] = ""
     """A pattern for a scene's last name, whose first group is the place that was scanned. By default, the scene."""
 
-    @property
-    def codes(self) -> dict[str, tuple[int, ...]]:
-        """By class, the values that stand for it in the dataset's own files. An exported model keeps them."""
-        return {}
-
 
 @dataclass(frozen=True, kw_only=True)
 class ProceduralSettings(Dataset):
@@ -70,10 +65,6 @@ class ProceduralSettings(Dataset):
     """Points in each room."""
     seed: Whole = 0
     """Fixes the rooms. It is apart from the experiment's seed, so that seeds are compared on the same rooms."""
-
-    @property
-    def codes(self) -> dict[str, tuple[int, ...]]:
-        return {name: (value,) for value, name in enumerate(self.classes)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,10 +101,6 @@ class Folders:
     def __post_init__(self) -> None:
         if self.hold_out and self.tune:
             raise BadSetting("hold_out", "data.tune is set too. Use one of the two")
-
-    @property
-    def codes(self) -> dict[str, tuple[int, ...]]:
-        return {} if self.class_file else {name: (value,) for value, name in enumerate(self.classes)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -231,10 +218,6 @@ class SemanticKITTISettings(Dataset):
     every: Count = 1
     """Take one scan in this many, since neighbours are nearly the same. `test` always has all of its scans."""
 
-    @property
-    def codes(self) -> dict[str, tuple[int, ...]]:
-        return dict(vocabularies.KITTI_RAW_IDS)
-
 
 @dataclass(frozen=True, kw_only=True)
 class FolderSettings(Dataset):
@@ -287,16 +270,7 @@ class FolderSettings(Dataset):
                 raise BadSetting("labels", f"{name!r} and {usual!r} differ only in case. Write {usual!r}")
         if self.tune_share + self.test_share >= 1:
             raise BadSetting("test_share", "with data.tune_share, it leaves nothing to train on")
-
-    @property
-    def codes(self) -> dict[str, tuple[int, ...]]:
-        """Each class's label values, in the order of the map."""
-        names = [name for _, name in self.labels if name != IGNORE]
-        return {name: tuple(value for value, own in self.labels if own == name) for name in names}
-
-    @property
-    def classes(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple(self.codes)
+        object.__setattr__(self, "classes", tuple(dict.fromkeys(name for _, name in self.labels if name != IGNORE)))
 
 
 FOLDER_DATASETS: dict[str, type[Folders]] = {

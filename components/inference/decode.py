@@ -7,6 +7,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from components.errors import BadInput
+from components.ranges import within
 from components.settings import BadSetting, Part, Range
 
 
@@ -48,7 +49,7 @@ def _fits(value: Any, hint: Any) -> bool:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
         limits = [limit for limit in arguments[1:] if isinstance(limit, Range)]
-        return _fits(value, arguments[0]) and all(limit.holds(value) for limit in limits)
+        return _fits(value, arguments[0]) and all(within(limit, value) for limit in limits)
     if origin is Literal:
         return value in arguments
     if hint is float:

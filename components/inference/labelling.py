@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from components.backbones.encoder import Encoder
 from components.data.formats.columns import scan_of_arrays
 from components.data.formats.frame import Frame
 from components.data.formats.scan import Scan
@@ -17,6 +18,10 @@ from components.inference.model import Model
 from components.inference.passes import Labelled
 from components.inference.shelf import Shelf
 from components.inference.views import fields_for, shelved, views
+from components.training.settings import Scoring
+
+Labeller = Callable[[Scene, np.ndarray], Labelled]
+"""Labels a tile, given its grid's corner."""
 
 
 def label_arrays(
@@ -33,10 +38,10 @@ def label_arrays(
         return shelf.all_labels()
 
 
-def label_test_scene(model: Model, scene: Scene) -> np.ndarray:
-    """Return the (N,) classes that `predict` gives to a dataset's scene."""
-    with shelved(model.segmentor, scene) as shelf:
-        _label_shelf(model, shelf, TILE_VOXELS, lambda _: None)
+def label_test_scene(label: Labeller, encoder: Encoder, scoring: Scoring, scene: Scene) -> np.ndarray:
+    """Return the (N,) classes that `predict` gives to a dataset's scene. Baselines are scored the same way."""
+    with shelved(encoder, scene) as shelf:
+        _label_shelf(label, encoder, scoring, shelf, TILE_VOXELS, lambda _: None)
         return shelf.all_labels().label
 
 
@@ -59,13 +64,15 @@ def label_stretches(
                 if not options.anyway:
                     check_fit(card, scan, frame, whole=True)
             shelf.add(scan, frame)
-        _label_shelf(model, shelf, options.tile, progress)
+        _label_shelf(model.label, model.segmentor, model.scoring, shelf, options.tile, progress)
         yield shelf
 
 
-def _label_shelf(model: Model, shelf: Shelf, voxels: int, progress: Callable[[float], None]) -> None:
+def _label_shelf(
+    label: Labeller, encoder: Encoder, scoring: Scoring, shelf: Shelf, voxels: int, progress: Callable[[float], None]
+) -> None:
     done = 0
-    for view in views(model.segmentor, shelf, model.scoring.passes == "several", voxels):
-        shelf.put(view.own, *model.label(view.scene, view.origin).take(view.stand_in))
+    for view in views(encoder, shelf, scoring.passes == "several", voxels):
+        shelf.put(view.own, *label(view.scene, view.origin).take(view.stand_in))
         done += len(view.stand_in)
         progress(done / shelf.points.length)

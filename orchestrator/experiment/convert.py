@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from components.errors import BadInput, suggest
+from components.ranges import within
 from components.settings import BadSetting, Part, Range
 from orchestrator.experiment.tree import SHORTHAND, Node
 from orchestrator.graph.plain import choice_name, spelling
@@ -25,7 +26,7 @@ def convert(node: Node, hint: Any, path: str = "", default: Any = None) -> Any:
     if origin is Annotated:
         value = convert(node, arguments[0], path, default)
         for limits in arguments[1:]:
-            if isinstance(limits, Range) and not limits.holds(value):
+            if isinstance(limits, Range) and not within(limits, value):
                 raise node.error(path, f"must be {describe(limits)}, got {node.value}")
         return value
     if origin in (Union, UnionType):
@@ -170,7 +171,7 @@ def _section(node: Node, section: type, path: str, default: Any) -> Any:
     known = fields_of(section)
     if isinstance(node.value, str | list) or SHORTHAND in node.fields:
         raise node.error(path, f"expected a section with any of: {', '.join(known)}")
-    values = dict(vars(default)) if default is not None else {}
+    values = {field.name: getattr(default, field.name) for field in fields(default)} if default is not None else {}
     for name, child in node.fields.items():
         if name not in known:
             valid = [*known, section.chosen_by] if issubclass(section, Part) else known

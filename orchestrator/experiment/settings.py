@@ -63,7 +63,8 @@ class Needs:
     """Further CPUs, which make a training's crops ahead of their turn."""
 
     def __post_init__(self) -> None:
-        _check_gpus(self.gpus)
+        if 0 < self.gpus < 0.01:
+            raise BadSetting("gpus", f"a fraction must be at least 0.01, got {self.gpus:g}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,14 +79,10 @@ class TrainingNeeds:
     """Processes that share each batch, with or without GPUs. Several `gpus` imply as many."""
 
     def __post_init__(self) -> None:
-        _check_gpus(gpus := self.gpus or 0)
+        if 0 < (gpus := self.gpus or 0) < 0.01 or (gpus > 1 and gpus % 1):
+            raise BadSetting("gpus", f"must be a whole number, or a fraction from 0.01 to 1, got {gpus:g}")
         if self.workers > 1 and gpus not in (0, self.workers):
             raise BadSetting("gpus", f"{self.workers} workers take one GPU each, not {gpus:g} in all")
-
-
-def _check_gpus(gpus: float) -> None:
-    if 0 < gpus < 0.01 or (gpus > 1 and gpus % 1):
-        raise BadSetting("gpus", f"must be a whole number, or a fraction from 0.01 to 1, got {gpus:g}")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from components.data.codes import codes_of
 from components.data.settings import Folders
 from orchestrator.graph.step import Output, Step
 
@@ -33,7 +34,7 @@ def _bank(steps: "Steps", weights: Output) -> Step:
     settings = {"segmentor": experiment.segmentor, "num_base": len(steps.classes.base), "seed": experiment.seed}
     inputs = {"weights": weights, "points": train["points"], "given": train["labels"]}
     field = Path(data.label_file).stem if isinstance(data, Folders) else getattr(data, "label_field", None)
-    return steps.step("bank", "segmentor", settings | {"codes": data.codes, "label_field": field}, inputs)
+    return steps.step("bank", "segmentor", settings | {"codes": codes_of(data), "label_field": field}, inputs)
 
 
 def _pseudo_labels(steps: "Steps") -> Step:

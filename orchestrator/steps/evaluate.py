@@ -1,5 +1,7 @@
 """Scores a finished model on whole scenes, through `predict`."""
 
+from functools import partial
+
 from components.backbones.settings import Network
 from components.data.settings import Classes
 from components.inference.labelling import label_test_scene
@@ -29,5 +31,5 @@ def run(
     if heads and calibration and branches:
         zero_shot = Branches.load(heads, branches[0]).to(context.device), calibration
     model = Model(resident_segmentor(context, segmentor, weights), zero_shot, scoring)
-    scenes = as_scenes(points)
-    yield from score_scenes(context, lambda index: label_test_scene(model, scenes[index]), truth, classes, scoring)
+    scenes, label = as_scenes(points), partial(label_test_scene, model.label, model.segmentor, scoring)
+    yield from score_scenes(context, lambda index: label(scenes[index]), truth, classes, scoring)

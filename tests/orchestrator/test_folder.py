@@ -12,6 +12,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from components.data.codes import codes_of
 from components.data.folder import reader
 from components.data.rooms.classes import ROOM_CLASSES
 from components.data.rooms.practice import write_las
@@ -91,7 +92,7 @@ def test_the_map_and_the_examples_give_the_classes_and_no_vlm_is_used(folder_stu
     assert found.experiment.classes == Classes(
         base=("floor", "wall", "door", "other"), few_shot=("table",), zero_shot=("bed",)
     )
-    assert found.experiment.data.codes["table"] == (TABLE,)
+    assert codes_of(found.experiment.data)["table"] == (TABLE,)
     assert not found.vlms
     assert not {"vlm", "features", "labels"} & {step.name for step in found.steps}
     assert "Scenes, split by file: 4 train, 1 tune, 1 test." in found.notices

@@ -1,13 +1,14 @@
 """What reruns after an edit. The edits are made in a copy of the source, which the command line then runs from."""
 
 import ast
-import json
 import re
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from orchestrator.graph.fingerprint import fingerprint
+from orchestrator.store.store import Store
 
 
 @pytest.fixture
@@ -37,8 +38,10 @@ def edit_the_loss(folder):
 
 
 def took_two_hours(folder, step):
-    for path in (folder.path / "store" / "steps" / step).rglob("*.json"):
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"seconds": 7200}))
+    store = Store(str(folder.path / "store"))
+    for manifest in store.manifests(step):
+        store.discard(manifest)
+        store.put_manifest(replace(manifest, seconds=7200))
 
 
 def test_editing_comments_docstrings_and_layout_reruns_nothing(edited, tiny):

@@ -20,6 +20,7 @@ from orchestrator.graph.manifest import Manifest
 from orchestrator.report.page.boards import Search
 from orchestrator.report.page.camera import ceiling_cut
 from orchestrator.report.page.effects import Effects
+from orchestrator.report.page.scales import Span
 from orchestrator.report.page.tables import Table, as_csv, as_latex, as_markdown
 from orchestrator.report.page.timeline import timeline_of
 from orchestrator.report.page.write import write_report
@@ -333,3 +334,12 @@ def test_the_page_stays_under_15_mb_with_20_variants_200_classes_and_10000_trial
 
     assert 5e6 < page.stat().st_size < 15e6
     assert len(rows_of(page.parent / "tables/trials.csv")) == 1 + 20 + 10_000
+
+
+@pytest.mark.parametrize("low", [0.03, 1, 1.2, 250])
+@pytest.mark.parametrize("times", [1.01, 2, 7.5, 9, 10, 11, 1e6])
+def test_a_logarithmic_axis_has_ticks_whatever_its_range(low, times):
+    ticks = Span(low, low * times, log=True).ticks
+
+    assert len(ticks) >= 2
+    assert all(low * 0.999 <= float(name) <= low * times * 1.001 for _, name in ticks)

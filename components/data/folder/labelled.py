@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from components.data.codes import codes_of
 from components.data.folder.listing import files_of
 from components.data.formats.frame import Frame, localise
 from components.data.formats.precision import rounding_step
@@ -75,7 +76,7 @@ def _read(file: Path, data: FolderSettings) -> Scan:
 def class_of_points(data: FolderSettings, scan: Labelled) -> np.ndarray:
     """Return (N,) int16 indices into the dataset's classes, or -1. The survey has refused values that the map lacks."""
     label = np.full(len(scan.values), UNLABELLED, dtype=np.int16)
-    for index, values in enumerate(data.codes.values()):
+    for index, values in enumerate(codes_of(data).values()):
         label[np.isin(scan.values, values) & scan.has_value] = index
     return label
 

@@ -72,6 +72,7 @@ class Span:
             power = 10 ** math.floor(math.log10((self.high - self.low) / 6))
             step = next(power * first for first in (1, 2, 5, 10) if (self.high - self.low) / (power * first) <= 6)
             values = [step * count for count in range(math.floor(self.low / step), math.ceil(self.high / step) + 1)]
+            values = [value for value in values if value > 0 or not self.log]
         return [(at, f"{value:g}") for value in values if -1e-9 <= (at := self.position(value)) <= 1 + 1e-9]
 
     def bin(self, value: float) -> int:

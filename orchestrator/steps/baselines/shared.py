@@ -7,8 +7,10 @@ from torch import Tensor
 
 from components.backbones.encoder import Encoder
 from components.backbones.inputs import Voxels
+from components.data.scene import Scene
 from components.data.settings import Classes
-from components.inference.passes import label_scene
+from components.inference.labelling import label_test_scene
+from components.inference.passes import Labelled, label_scene
 from components.training.settings import Scoring
 from components.training.weights import under, with_weights
 from orchestrator.graph.context import Artifact, Context, Shards
@@ -30,7 +32,10 @@ def score(
     classes: Classes,
     scoring: Scoring,
 ) -> Shards:
+    def label(tile: Scene, origin: np.ndarray) -> Labelled:
+        return label_scene(probabilities, model, tile, scoring, origin)
+
     def predict(index: int) -> np.ndarray:
-        return label_scene(probabilities, model, as_scenes(points)[index], scoring).label
+        return label_test_scene(label, model, scoring, as_scenes(points)[index])
 
     return score_scenes(context, predict, truth, classes, scoring)
