@@ -2,8 +2,8 @@ PYTHON ?= python3
 # `make setup EXTRAS=dev,cu126` takes spconv for CUDA in place of the CPU build that the benchmarks use.
 EXTRAS ?= dev,peers
 BIN := .venv/bin
-# Many tests keep only one core busy, so two files are run at a time.
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+# Many tests keep only one core busy, so several files are run at a time, in the order that tests/conftest.py gives.
+PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder --durations 10
 READY := .venv/.ready
 
 .PHONY: setup demo test test-slow test-all lint extras docs
@@ -22,13 +22,13 @@ demo: setup
 	$(BIN)/python -m orchestrator run experiments/sweep.yaml
 
 test: setup
-	$(PYTEST) -m 'not slow'
+	$(PYTEST) --numprocesses 2 -m 'not slow'
 
 test-slow: setup
-	$(PYTEST) -m slow
+	$(PYTEST) --numprocesses 3 -m slow
 
 test-all: setup
-	$(PYTEST)
+	$(PYTEST) --numprocesses 3
 
 lint: setup
 	$(BIN)/ruff check .

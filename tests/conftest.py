@@ -15,6 +15,22 @@ def own_cache(tmp_path_factory):
         yield
 
 
+LONGEST = (
+    "test_real_rooms",
+    "test_three_nodes",
+    "test_cluster",
+    "test_keys",
+    "test_run",
+    "test_mlflow",
+    "test_tutorial",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that none is left to run alone at the end."""
+    items.sort(key=lambda item: LONGEST.index(item.path.stem) if item.path.stem in LONGEST else len(LONGEST))
+
+
 @pytest.fixture(scope="session")
 def parity():
     """Return a loader of the reference's vectors by name."""

@@ -60,6 +60,7 @@ def at_once(turns):
     return max(sum(other.began <= turn.began < other.ended for other in turns) for turn in turns)
 
 
+@pytest.mark.slow
 def test_64_gpus_are_kept_busy_through_1000_trials(store, study, root, monkeypatch):
     resources = Resources(lease_seconds=1000)  # renewing takes real time
     monkeypatch.setattr(waiting, "time", SimpleNamespace(sleep=lambda seconds: None))

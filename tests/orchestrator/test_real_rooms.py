@@ -50,7 +50,7 @@ def test_a_room_labelled_in_overlapping_halves_agrees_with_the_whole(searched, s
 
     def read(name):
         step, output = test.inputs[name]
-        return [store.read_blob(blob) for blob in entries[step.id].manifest.outputs[output]]
+        return [store.read_blob(blob) for blob in store.manifest(entries[step.id].key).outputs[output]]
 
     branches = Branches.load(settings.heads, read("branches")[0])
     model = Model(Segmentor.load(settings.segmentor, read("weights")[0]), (branches, settings.calibration))

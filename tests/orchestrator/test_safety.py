@@ -49,7 +49,11 @@ def assert_store_is_whole(store):
 
 @pytest.mark.parametrize(
     ("moment", "stop"),
-    [("while Ray starts", signal.SIGINT), ("while training", signal.SIGINT), ("while training", signal.SIGTERM)],
+    [
+        ("while Ray starts", signal.SIGINT),
+        ("while training", signal.SIGINT),
+        pytest.param("while training", signal.SIGTERM, marks=pytest.mark.slow),
+    ],
 )
 def test_ray_is_private_and_a_stop_saves_and_leaves_no_process_or_partial_file(swept, tiny, tmp_path, moment, stop):
     folder, mark = swept.copy_to(tmp_path), uuid.uuid4().hex

@@ -13,6 +13,7 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import safetensors.numpy
 import yaml
@@ -41,7 +42,7 @@ SEARCHES = {
         "space": {"labels.delta": {"uniform": [0.5, 0.95]}, "calibration.beta": {"uniform": [0.5, 8]}},
     },
 }
-# Set it to 50 for the full test, which takes about half an hour.
+# Set it to 50 for the full test, which takes about a quarter of an hour.
 FAULTS = int(os.environ.get("ANYSHOT3D_FAULTS", "0"))
 
 
@@ -105,7 +106,8 @@ def site(tmp_path_factory):
         stack.enter_context(connected(s3.env))
         patch.setenv("ANYSHOT3D_CACHE", str(folder / "cache"))
         ray = stack.enter_context(ExitStack())
-        cluster = ray.enter_context(RayCluster(folder / "nodes", cpus=0, env=s3.env | mlflow.env))
+        env = s3.env | mlflow.env | {"RAY_JOB_STOP_WAIT_TIME_S": "90"}  # as the image has it
+        cluster = ray.enter_context(RayCluster(folder / "nodes", cpus=0, env=env))
         site = Site(cluster, s3, mlflow, folder, ray.close)
         for _ in range(2):
             site.new_node()
@@ -235,7 +237,10 @@ def test_a_team_outlives_a_worker_and_a_stop_saves_a_checkpoint_frees_the_device
     wait_for_start(1)
     cluster.processes("ray::RayTrainWorker")[0].kill()
     wait_for_start(2)
-    time.sleep(8)
+    leader = psutil.Process([line.pid for line in cluster.began(since) if line.name == "pretrain"][-1])
+    under_way = leader.cpu_times().user + 6
+    while leader.cpu_times().user < under_way:
+        time.sleep(0.2)
     assert len(cluster.processes("ray::RayTrainWorker")) == 2
     subprocess.run(["ray", "job", "stop", "stopped"], env=cluster.env, check=True, capture_output=True)
     print(cluster.output_of(job), (cluster.workdir / "runs" / "stopped" / "run.log").read_text())
