@@ -1,52 +1,77 @@
-"""`python -m benchmarks [NAME] [--json] [--full]`."""
+"""`python -m benchmarks [NAME ...] [--json] [--full]`."""
 
 import argparse
 import contextlib
-import importlib
 import json
+import pkgutil
 import sys
+from collections.abc import Iterator
+from dataclasses import replace
 
-BENCHMARKS = {
-    "sparse": "benchmarks.sparse",
-    "training": "benchmarks.training",
-    "labels": "benchmarks.labels",
-    "calibration": "benchmarks.calibration",
-    "sweep": "benchmarks.sweep",
-    "cheap_trials": "benchmarks.cheap_trials",
-    "search": "benchmarks.search",
-    "register": "benchmarks.register",
-    "scale": "benchmarks.scale",
+import torch
+
+from benchmarks.scans import mesh_path
+from benchmarks.timing import Row
+
+KERNELS = {
+    "spunet": ("networks:spunet", 100_000),
+    "spunet_threads": ("networks:spunet_threads", 100_000),
+    "labels": ("labels:run", 100_000),
+    "calibration": ("calibration:run", 1_000_000),
 }
-"""Modules whose `run()` returns a list of `Row`."""
+"""A function from a size to a `Row`, and the size. Each also runs at a tenth of it, as `<name>_small`."""
+GPU: dict[str, tuple[str, int]] = {}
+"""The same, for a machine with CUDA."""
+COMMANDS = ("sweep", "cheap_trials", "search", "register", "scale")
+"""Modules whose `run()` times whole commands, for many minutes, and returns a list of `Row`."""
+GROUPS = {"kernels": list(KERNELS), "gpu": list(GPU), "commands": list(COMMANDS)}
+
+
+def rows_of(name: str, full: bool) -> Iterator[Row]:
+    if name in COMMANDS:
+        run = pkgutil.resolve_name(f"benchmarks.{name}:run")
+        yield from run(full=full) if name == "sweep" else run()
+        return
+    function, size = (KERNELS | GPU)[name]
+    for suffix, count in (("_small", size // 10), ("", size)):
+        row = pkgutil.resolve_name(f"benchmarks.{function}")(count)
+        yield replace(row, name=row.name + suffix)
+
+
+def line(row: Row) -> str:
+    extras = (row.ours_mib, ">10.0f"), (row.peer_mib, ">10.0f"), (row.first_call, ">16.2f")
+    measured = "".join(format(value, form) for value, form in extras if value is not None)
+    return f"{row.name:<24}{row.ours:>10.4f}{row.peer:>10.4f}{row.ratio:>8.2f}{measured}  {row.note or ''}".rstrip()
 
 
 def main(arguments: list[str] | None = None) -> None:
+    known = [*GROUPS, *KERNELS, *GPU, *COMMANDS]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time anyshot3d against its peers.")
-    parser.add_argument("name", nargs="?", choices=BENCHMARKS, help="the benchmark to run; all of them by default")
-    parser.add_argument("--json", action="store_true", help="print a list of {name, ours, peer, ratio}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(known)}. By default kernels, and gpu")
+    parser.add_argument("--json", action="store_true", help="print a list of {name, ours, peer, ratio, ...}")
     parser.add_argument("--full", action="store_true", help="run all of plain Ray Tune's trials in sweep, not a sample")
     options = parser.parse_args(arguments)
-    names = [options.name] if options.name else list(BENCHMARKS)
-    extras = {"sweep": {"full": options.full}}
+    if unknown := [name for name in options.names if name not in known]:
+        parser.error(f"there is no benchmark {unknown[0]!r}. Choose from {', '.join(known)}")
+    asked = options.names or ["kernels", *["gpu"] * torch.cuda.is_available()]
+    names = [name for group in asked for name in GROUPS.get(group, [group])]
+    if not torch.cuda.is_available() and (needy := [name for name in names if name in GPU]):
+        parser.error(f"{needy[0]} needs a GPU, and torch sees none")
+
+    rows, table = [], sys.stderr if options.json else sys.stdout
+    print(f"Kernels run on {mesh_path() or 'a generated room: ANYSHOT3D_SAMPLES has no scan'}", file=sys.stderr)
+    print(f"{'':<24}  ours (s)  peer (s)   ratio  ours MiB  peer MiB  first call (s)", file=table)
     try:
         # What a peer prints must not spoil the JSON.
         with contextlib.redirect_stdout(sys.stderr):
-            modules = {name: importlib.import_module(BENCHMARKS[name]) for name in names}
-            rows = [row for name, module in modules.items() for row in module.run(**extras.get(name, {}))]
+            for row in (row for name in names for row in rows_of(name, options.full)):
+                print(line(row), file=table, flush=True)
+                rows.append({name: value for name, value in vars(row).items() if value is not None})
+                rows[-1]["ratio"] = row.ratio
     except ModuleNotFoundError as error:
         parser.exit(2, f"{error.name} is not installed. `make setup` installs the benchmarks' peers.\n")
     if options.json:
-        listed = [
-            {name: value for name, value in vars(row).items() if value != ""} | {"ratio": row.ratio} for row in rows
-        ]
-        print(json.dumps(listed, indent=2))
-        return
-    print(f"{'':<20}{'ours (s)':>10}{'peer (s)':>10}{'ratio':>8}")
-    for row in rows:
-        print(f"{row.name:<20}{row.ours:>10.3f}{row.peer:>10.3f}{row.ratio:>8.2f}")
-    for row in rows:
-        if row.note:
-            print(f"{row.name}: {row.note}")
+        print(json.dumps(rows, indent=2))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 from scipy.special import softmax
 
-from benchmarks.timing import Row, median_seconds
+from benchmarks.timing import Row, race
 from components.training.metrics import confusion
 from components.zeroshot.adaptive import calibrate
 from components.zeroshot.crossings import find_crossings
@@ -25,7 +25,7 @@ def scene(points: int) -> tuple[Opinions, np.ndarray]:
     return Opinions(main, aux, noise[0, :, 0], np.arange(CLASSES) < 16), truth
 
 
-def run(points: int = 1_000_000, rounds: int = 3) -> list[Row]:
+def run(points: int) -> Row:
     """Every point is its own voxel, which is the worst case for us. Our time includes all preparation."""
     opinions, truth = scene(points)
 
@@ -38,5 +38,4 @@ def run(points: int = 1_000_000, rounds: int = 3) -> list[Row]:
         labels = (calibrate(AdaptiveSettings(beta=b, rho=r), opinions).argmax(axis=1) for b, r in PAIRS[::44])
         return [confusion(truth, label, CLASSES) for label in labels]
 
-    np.testing.assert_array_equal(ours()[::44], peer())
-    return [Row("calibration", *median_seconds([ours, peer], rounds))]
+    return race("calibration", ours, peer, lambda found, expected: np.testing.assert_array_equal(found[::44], expected))

@@ -1,15 +1,11 @@
 """Selection and infilling, against the equations written with broadcasting."""
 
-import sys
-import threading
-from collections.abc import Callable
 
-import psutil
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.timing import Row, median_seconds, on_threads
+from benchmarks.timing import Row, race
 from components.fewshot.evidence import Features
 from components.fewshot.pseudo_labels import pseudo_label
 from components.fewshot.settings import Labels
@@ -47,34 +43,11 @@ def broadcast(feat: Tensor, raw: Tensor, given: Tensor, prototypes: Tensor) -> T
     return target
 
 
-def added_mib(work: Callable[[], object]) -> float:
-    """Return how far the process's resident memory rises during `work`, sampled every half millisecond."""
-    process, done = psutil.Process(), threading.Event()
-    seen = [process.memory_info().rss]
-
-    def watch() -> None:
-        while not done.wait(0.0005):
-            seen.append(process.memory_info().rss)
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    work()
-    done.set()
-    watcher.join()
-    return (max(*seen, process.memory_info().rss) - seen[0]) / 2**20
-
-
-def run(points: int = 100_000, unlabelled: int = 30_000, rounds: int = 3) -> list[Row]:
-    feat, raw, given, prototypes = scene(points, unlabelled)
+def run(points: int) -> Row:
+    feat, raw, given, prototypes = scene(points, points * 3 // 10)
     features = Features(feat, torch.arange(points))
 
     def ours() -> Tensor:
-        return on_threads(1, lambda: pseudo_label(features, raw, given, prototypes, BASE, SETTINGS).target)
+        return pseudo_label(features, raw, given, prototypes, BASE, SETTINGS).target
 
-    def peer() -> Tensor:
-        return on_threads(1, lambda: broadcast(feat, raw, given, prototypes))
-
-    # Ours goes first, so that it cannot reuse memory that the peer has freed.
-    print(f"labels: ours adds {added_mib(ours):.0f} MiB, and the peer {added_mib(peer):.0f} MiB", file=sys.stderr)
-    torch.testing.assert_close(ours(), peer())
-    return [Row("labels", *median_seconds([ours, peer], rounds))]
+    return race("labels", ours, lambda: broadcast(feat, raw, given, prototypes), torch.testing.assert_close)

@@ -33,6 +33,11 @@ def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return np.asarray(_Loan(block, array)) if reused else array
 
 
+def release() -> None:
+    """Give up the spare blocks."""
+    _spare.clear()
+
+
 def _take_spare(size: int) -> np.ndarray:
     """Return a spare block that is not much larger than `size`, or else a new one."""
     # Blocks come back from any thread at any time, so only the deque's atomic operations are used.
