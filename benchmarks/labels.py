@@ -1,6 +1,5 @@
 """Selection and infilling, against the equations written with broadcasting."""
 
-
 import torch
 from torch import Tensor
 from torch.nn import functional

@@ -7,11 +7,17 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
+from benchmarks.peers.ptv3 import SpconvPTv3
+from benchmarks.peers.regionplc import SpconvRegionPLC
 from benchmarks.peers.spunet import SpconvUNet
 from benchmarks.scans import voxels
-from benchmarks.timing import Row, race
-from components.backbones.settings import SpUNetSettings
+from benchmarks.timing import Row, alike, race
+from components.backbones.ptv3 import PTv3
+from components.backbones.settings import PTv3Settings, SpUNetSettings
 from components.backbones.spunet import SpUNet
+from components.sparse.level import Level
+from components.vlm.regionplc import Backbone, spatial_shape
+from components.vlm.settings import RegionPLCSettings
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -39,3 +45,29 @@ def spunet(count: int, name: str = "spunet", threads: int = 1) -> Row:
 def spunet_threads(count: int) -> Row:
     """spconv stays on one thread, because its results on the CPU are wrong with more."""
     return spunet(count, "spunet_threads", threads=2)
+
+
+def spunet_bfloat16(count: int) -> Row:
+    """The peer stays in float32, since spconv has no bfloat16."""
+    given = voxels(count)
+    ours = settled(lambda: SpUNet(SpUNetSettings(), given.feat.shape[1]), given)
+    rounded, peer = torch.autocast("cpu", torch.bfloat16)(ours), SpconvUNet(ours).eval()
+    with torch.inference_mode():
+        return race("spunet_bfloat16", partial(rounded, given), partial(peer, given), alike)
+
+
+def regionplc(count: int) -> Row:
+    given = voxels(count)
+    shape = spatial_shape(given.sites[:, 1:].numpy())
+    ours = settled(lambda: Backbone(RegionPLCSettings()), given.feat, Level(given.sites, shape))
+    peer = partial(SpconvRegionPLC(ours).eval(), given.feat, given.sites, shape)
+    with torch.inference_mode():
+        return race("regionplc", lambda: ours(given.feat, Level(given.sites, shape)), peer)
+
+
+def ptv3(count: int) -> Row:
+    given = voxels(count)
+    ours = settled(lambda: PTv3(PTv3Settings(drop_path=0), given.feat.shape[1]), given)
+    peer = SpconvPTv3(ours)
+    with torch.inference_mode():
+        return race("ptv3", partial(ours, given), partial(peer, given))

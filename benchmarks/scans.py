@@ -57,3 +57,16 @@ def voxels(count: int, cell: float = 0.02) -> Voxels:
     scene, cells = scene.take(grid.picks[:count]), grid.cells[:count]
     feat = np.hstack([scene.color / np.float32(127.5) - 1, scene.normal])
     return Voxels(*map(torch.from_numpy, (np.insert(cells, 0, 0, axis=1), scene.coord, feat)))
+
+
+def crops(points: int, size: int, cell: float) -> Voxels:
+    """Return a batch of `points` voxels, in crops of at most `size` around random spots."""
+    room, rng = voxels(len(voxelise(_room().coord, cell).picks), cell), np.random.default_rng(0)
+    # A generated room lies on a grid, where too many neighbours are equally far.
+    coord = room.coord + torch.from_numpy(rng.normal(0, 1e-4, room.coord.shape).astype(np.float32))
+    counts = [min(size, points - first) for first in range(0, points, size)]
+    near = [(coord - coord[rng.integers(len(coord))]).norm(dim=1).argsort()[:count].sort().values for count in counts]
+    rows = torch.cat(near)
+    sites = room.sites[rows]
+    sites[:, 0] = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
+    return Voxels(sites, coord[rows], room.feat[rows])

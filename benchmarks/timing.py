@@ -44,6 +44,13 @@ class Row:
         return self.peer / self.ours
 
 
+def alike(found: Any, expected: Any) -> None:
+    """For tensors, or lists of them, in which rounding may flip a ReLU or a near tie between neighbours."""
+    for one, other in zip(found, expected, strict=True) if isinstance(found, list) else [(found, expected)]:
+        error = float((one - other).norm() / other.norm())
+        assert error < 0.05, f"the results are not close: they differ by {error:.0%}"
+
+
 def race(
     name: str, ours: Work, peer: Work, agree: Callable[[Any, Any], None] = close, threads: int = 1, gpu: bool = False
 ) -> Row:

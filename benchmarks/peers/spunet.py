@@ -1,4 +1,4 @@
-"""The peer: a copy of a SpUNet on spconv's own layers, in which the layers of one level share their map."""
+"""A copy of a SpUNet on spconv's own layers, in which the layers of one level share their map."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,11 +12,16 @@ from components.backbones.spunet import SpUNet
 from components.sparse.spconv_backend import spconv_layer
 
 
+def on_spconv(conv: Any, key: str) -> nn.Module:
+    """Return spconv's layer with the parameters of ours. Layers with the same `key` share a map."""
+    layer = spconv_layer(spconv, conv.kind, conv.weight.shape, key)
+    layer.weight, layer.bias = conv.weight, conv.bias
+    return layer
+
+
 def _conv_norm(parts: Iterable[Any], key: str, relu: bool = True) -> nn.Module:
     conv, norm = parts
-    layer = spconv_layer(spconv, conv.kind, conv.weight.shape, key)
-    layer.weight = conv.weight
-    return spconv.SparseSequential(layer, norm, *([nn.ReLU(inplace=True)] if relu else []))
+    return spconv.SparseSequential(on_spconv(conv, key), norm, *([nn.ReLU(inplace=True)] if relu else []))
 
 
 class _Block(spconv.SparseModule):

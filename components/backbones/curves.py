@@ -1,8 +1,12 @@
-"""The space-filling curves along which Point Transformer V3 puts voxels in a row. Plain torch, for any device."""
+"""The space-filling curves along which Point Transformer V3 puts voxels in a row."""
 
 from functools import cache
+from typing import Any
 
+import numpy as np
 import torch
+from numba import njit
+from numba.extending import register_jitable
 from torch import Tensor
 
 from components.backbones.settings import Order
@@ -11,6 +15,10 @@ from components.errors import BadInput
 MAX_DEPTH = 21
 """Three times as many bits fit an int64."""
 
+_MASKS = tuple(sum(1 << bit + 2 * (bit - bit % run) for bit in range(MAX_DEPTH)) for run in (16, 8, 4, 2, 1))
+
+Integers = Any
+"""One number in the CPU's kernel, and a tensor elsewhere."""
 Frame = tuple[tuple[int, ...], tuple[int, ...], int]
 """How a cube is turned: which axis each place reads, whether it is mirrored, and the parity of the bits above."""
 
@@ -23,38 +31,76 @@ def depth_of(sites: Tensor) -> int:
     return depth
 
 
-def curve_index(cells: Tensor, order: Order, depth: int) -> Tensor:
-    """Return the (M,) int64 place of (M, 3) `cells` on the curve through a cube of side 2 ** `depth`."""
-    x, y, z = cells.long().T.contiguous()
-    if order.endswith("-trans"):
-        x, y = y, x
-    interleaved = _spread(x) << 2 | _spread(y) << 1 | _spread(z)
-    if order.startswith("z"):
-        return interleaved
-    table = torch.tensor(_hilbert_table(), device=cells.device)
-    index, entry = torch.zeros_like(x), torch.zeros_like(x)
-    for level in reversed(range(depth)):
-        entry = table.index_select(0, entry & ~7 | interleaved >> 3 * level & 7)
-        index = index << 3 | entry & 7
-    return index
-
-
 def along_curve(sites: Tensor, order: Order, depth: int) -> Tensor:
     """Return the (M,) rows of (M, 4) `sites`, scene after scene and each scene along the curve."""
+    row_bits = len(sites).bit_length()
+    if sites.is_cpu and len(sites) and int(sites.numpy()[:, 0].max()).bit_length() + 3 * depth + row_bits < 64:
+        # Sorting numbers that end in their row is several times quicker than sorting rows by numbers.
+        keys = _keys(np.ascontiguousarray(sites.numpy()), order.endswith("-trans"), _table(order), depth, row_bits)
+        keys.sort()
+        return torch.from_numpy(np.bitwise_and(keys, (1 << row_bits) - 1, out=keys))
     # Two sorts, because a deep grid's index leaves no bits for the scene.
     rows = curve_index(sites[:, 1:], order, depth).argsort()
     return rows[sites[rows, 0].argsort(stable=True)]
 
 
-def _spread(values: Tensor) -> Tensor:
+def curve_index(cells: Tensor, order: Order, depth: int) -> Tensor:
+    """Return the (M,) int64 place of (M, 3) `cells` on the curve through a cube of side 2 ** `depth`."""
+    x, y, z = cells.long().T.contiguous()
+    index = _interleaved(x, y, z, order.endswith("-trans"))
+    table, entry = _table_on(order, cells.device), torch.zeros_like(index)
+    for level in range(depth - 1 if len(table) else -1, -1, -1):
+        index, entry = _descend(index, entry, table, level)
+    return index
+
+
+@njit(cache=True, nogil=True)
+def _keys(sites: np.ndarray, exchanged: bool, table: np.ndarray, depth: int, row_bits: int) -> np.ndarray:
+    """Return for each site the bits of its scene, of its `curve_index` and of its row."""
+    keys, entries, flat = np.empty(len(sites), np.int64), np.zeros(len(sites), np.int32), sites.reshape(-1)
+    for row in range(len(sites)):
+        x, y, z = np.int64(flat[4 * row + 1]), np.int64(flat[4 * row + 2]), np.int64(flat[4 * row + 3])
+        keys[row] = _interleaved(x, y, z, exchanged)
+    for level in range(depth - 1 if len(table) else -1, -1, -1):
+        for row in range(len(sites)):
+            keys[row], entries[row] = _descend(keys[row], entries[row], table, level)
+    for row in range(len(sites)):
+        keys[row] = (np.int64(flat[4 * row]) << 3 * depth | keys[row]) << row_bits | row
+    return keys
+
+
+@register_jitable
+def _interleaved(x: Integers, y: Integers, z: Integers, exchanged: bool) -> Integers:
+    return _spread(x) << 2 - exchanged | _spread(y) << 1 + exchanged | _spread(z)
+
+
+@register_jitable
+def _spread(values: Integers) -> Integers:
     """Move bit i to bit 3i, by halving the runs of bits that move together."""
-    for run in (16, 8, 4, 2, 1):
-        mask = sum(1 << bit + 2 * (bit - bit % run) for bit in range(MAX_DEPTH))
-        values = (values | values << 2 * run) & mask
+    for step in range(len(_MASKS)):
+        values = (values | values << (32 >> step)) & _MASKS[step]
     return values
 
 
+@register_jitable
+def _descend(index: Integers, entry: Integers, table: Integers, level: int) -> tuple[Integers, Integers]:
+    """Replace one level's octant in `index` by its place on the curve, from the table's `entry` for the level above."""
+    octant = index >> 3 * level & 7
+    entry = table[entry & ~7 | octant]
+    return index ^ (octant ^ entry & 7) << 3 * level, entry
+
+
 @cache
+def _table(order: Order) -> np.ndarray:
+    """The z curve needs none."""
+    return np.array(_hilbert_table() if order.startswith("hilbert") else [], dtype=np.int64)
+
+
+@cache
+def _table_on(order: Order, device: torch.device) -> Tensor:
+    return torch.tensor(_table(order), device=device)
+
+
 def _hilbert_table() -> list[int]:
     """Return, at 8 * frame + octant, 8 * the octant's own frame + its place among the eight."""
     frames: list[Frame] = [((0, 1, 2), (0, 0, 0), 0)]

@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from components.backbones.attention import attend_in_place
+from components.sparse import memory
+from components.sparse.threads import share_out
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,12 @@ def cut(rows: Tensor, counts: list[int], size: int) -> Patches:
 
 def attend(qkv: Tensor, patches: Patches) -> Tensor:
     """Return (M, heads * width) from the queries, keys and values (M, 3, heads, width)."""
+    if qkv.is_cpu and qkv.dtype == torch.float32 and not qkv.requires_grad:
+        return _by_kernel(qkv, patches)
+    return attend_by_torch(qkv, patches)
+
+
+def attend_by_torch(qkv: Tensor, patches: Patches) -> Tensor:
     runs = qkv.index_select(0, patches.members).split([number * length for number, length in patches.groups])
     results = []
     for run, group in zip(runs, patches.groups, strict=True):
@@ -52,3 +63,14 @@ def attend(qkv: Tensor, patches: Patches) -> Tensor:
         results.append(functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(0, 1))
     joined = results[0] if len(results) == 1 else torch.cat(results)
     return joined.flatten(1).index_select(0, patches.home)
+
+
+def _by_kernel(qkv: Tensor, patches: Patches) -> Tensor:
+    count, _, heads, width = qkv.shape
+    if count != len(patches.home):
+        raise ValueError(f"the patches hold {len(patches.home)} voxels, got {count}")
+    out = memory.empty((count, heads, width), np.dtype(np.float32))
+    starts = np.cumsum([0, *(length for number, length in patches.groups for _ in range(number))])
+    given = qkv.contiguous().numpy(), patches.members.numpy(), patches.home.numpy()
+    share_out(attend_in_place, (len(starts) - 1) * heads, out, *given, starts)
+    return torch.from_numpy(out).flatten(1)

@@ -14,6 +14,7 @@ from components.backbones.curves import along_curve, depth_of
 from components.backbones.inputs import Voxels
 from components.backbones.patches import Patches, attend, cut
 from components.backbones.settings import Order, PTv3Settings
+from components.sparse.dense import Linear, by_tiles
 from components.sparse.layers import Norm, SubmanifoldConv
 from components.sparse.level import Level
 
@@ -41,13 +42,12 @@ class Serialised:
 
 
 class Attention(nn.Module):
+    """The layers before and after attention."""
+
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.qkv, self.proj = nn.Linear(width, 3 * width), nn.Linear(width, width)
-
-    def forward(self, feat: Tensor, patches: Patches) -> Tensor:
-        return self.proj(attend(self.qkv(feat).unflatten(1, (3, self.heads, -1)), patches))
+        self.qkv, self.proj = Linear(width, 3 * width), Linear(width, width)
 
 
 class Block(nn.Module):
@@ -56,19 +56,21 @@ class Block(nn.Module):
     def __init__(self, width: int, heads: int, drop: float) -> None:
         super().__init__()
         self.drop = drop
-        self.cpe = nn.ModuleList(
-            [SubmanifoldConv(width, width, bias=True), nn.Linear(width, width), nn.LayerNorm(width)]
-        )
+        self.cpe = nn.ModuleList([SubmanifoldConv(width, width, bias=True), Linear(width, width), nn.LayerNorm(width)])
         self.norm1, self.attn = nn.Sequential(nn.LayerNorm(width)), Attention(width, heads)
         hidden = MLP_RATIO * width
-        mlp = OrderedDict(fc1=nn.Linear(width, hidden), act=nn.GELU(), fc2=nn.Linear(hidden, width))
+        mlp = OrderedDict(fc1=Linear(width, hidden), act=nn.GELU(), fc2=Linear(hidden, width))
         self.norm2, self.mlp = nn.Sequential(nn.LayerNorm(width)), nn.Sequential(nn.Sequential(mlp))
 
     def forward(self, feat: Tensor, convolved: Tensor, level: Level, patches: Patches) -> Tensor:
         """`convolved` is what the convolution reads."""
-        conv, linear, norm = self.cpe
-        feat = feat + norm(linear(conv(convolved, level)))
-        feat = feat + self._dropped(self.attn(self.norm1(feat), patches))
+        conv, mix, norm = self.cpe
+        feat = by_tiles(lambda own, around: own + norm(mix(around)), feat, conv(convolved, level))
+        qkv = by_tiles(lambda own: self.attn.qkv(self.norm1(own)), feat)
+        return by_tiles(self._after_attention, feat, attend(qkv.unflatten(1, (3, self.attn.heads, -1)), patches))
+
+    def _after_attention(self, feat: Tensor, attended: Tensor) -> Tensor:
+        feat = feat + self._dropped(self.attn.proj(attended))
         return feat + self._dropped(self.mlp(self.norm2(feat)))
 
     def _dropped(self, branch: Tensor) -> Tensor:
@@ -83,7 +85,7 @@ class Pooling(nn.Module):
 
     def __init__(self, in_channels: int, width: int, make_norm: MakeNorm) -> None:
         super().__init__()
-        self.proj, self.norm = nn.Linear(in_channels, width), nn.Sequential(make_norm(width), nn.GELU())
+        self.proj, self.norm = Linear(in_channels, width), nn.Sequential(make_norm(width), nn.GELU())
 
     def forward(self, feat: Tensor, level: Level) -> Tensor:
         feat = self.proj(feat)
@@ -96,8 +98,8 @@ class Unpooling(nn.Module):
 
     def __init__(self, in_channels: int, skip_channels: int, width: int, make_norm: MakeNorm) -> None:
         super().__init__()
-        self.proj = nn.Sequential(nn.Linear(in_channels, width), make_norm(width), nn.GELU())
-        self.proj_skip = nn.Sequential(nn.Linear(skip_channels, width), make_norm(width), nn.GELU())
+        self.proj = nn.Sequential(Linear(in_channels, width), make_norm(width), nn.GELU())
+        self.proj_skip = nn.Sequential(Linear(skip_channels, width), make_norm(width), nn.GELU())
 
     def forward(self, feat: Tensor, skip: Tensor, level: Level) -> tuple[Tensor, Tensor]:
         skip = self.proj_skip(skip)

@@ -32,9 +32,10 @@ class _Convolve(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         feat, weight = ctx.saved_tensors
+        wants_feat, wants_weight, _ = ctx.needs_input_grad
         run, grad = routines(feat.device), grad.contiguous()
         return (
-            run.convolve(grad, weight, ctx.pairs.reversed(), back=True) if ctx.needs_input_grad[0] else None,
-            run.weight_gradient(feat, grad, ctx.pairs) if ctx.needs_input_grad[1] else None,
+            run.convolve(grad.to(feat.dtype), weight, ctx.pairs.reversed(), back=True) if wants_feat else None,
+            run.weight_gradient(feat, grad, ctx.pairs) if wants_weight else None,
             None,
         )

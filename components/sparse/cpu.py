@@ -43,15 +43,17 @@ def convolve(
 ) -> Tensor:
     """Return `relu(convolution * scale + shift + residual)`, (targets, out), for `weight` (out, K, in).
 
-    `back` exchanges the weight's in and out, as the input's gradient needs.
+    `back` exchanges the weight's in and out, as the input's gradient needs. With `feat` in bfloat16 the weight is
+    rounded likewise, and the sums and the result are float32, as `scale`, `shift` and `residual` must be.
     """
-    inputs = _array(feat)
-    dtype, offsets, channels = inputs.dtype, weight.shape[1], weight.shape[2 if back else 0]
+    weights = _array(weight.to(torch.promote_types(weight.dtype, torch.float32)))
+    dtype, offsets, channels = weights.dtype, weight.shape[1], weight.shape[2 if back else 0]
     edges = _panel_edges(channels, dtype.itemsize)
     width = int(edges[-1])
     panels = memory.empty((len(edges) - 1, offsets, feat.shape[1], int(edges[-1] - edges[-2])), dtype)
     factors = np.ones(channels, dtype) if scale is None else _array(scale)
-    share_out(kernels.pack_panels, offsets, panels, _array(weight), factors, edges, back)
+    share_out(kernels.pack_panels, offsets * len(panels), panels, weights, factors, edges, back)
+    inputs, panels = _in_twos(feat, panels) if feat.dtype == torch.bfloat16 else (_array(feat), panels)
 
     out = memory.empty((pairs.num_targets, width), dtype)
     shifts = np.zeros(width, dtype) if shift is None else _array(shift, width)
@@ -63,12 +65,16 @@ def convolve(
 
 def weight_gradient(feat: Tensor, grad: Tensor, pairs: Pairs) -> Tensor:
     """Return the gradient (out, K, in) of the weight, from the input (sources, in) and `grad` (targets, out)."""
+    if feat.dtype == torch.bfloat16:
+        # The instruction adds up neighbours in memory, and here the sum runs over rows.
+        feat = feat.float()
     edges = _panel_edges(feat.shape[1], feat.element_size())
     inputs, grads = _array(feat, int(edges[-1])), _array(grad, _round_up(grad.shape[1], kernels.ROWS))
     offsets = len(pairs.starts) - 1
     out = memory.empty((grads.shape[1], offsets, inputs.shape[1]), inputs.dtype)
     out.fill(0)
-    share_out(kernels.add_weight_gradient, offsets, TILE_ROWS, out, inputs, grads, edges, *_lists(pairs))
+    parts = math.ceil(torch.get_num_threads() / offsets)
+    share_out(kernels.add_weight_gradient, offsets * parts, parts, TILE_ROWS, out, inputs, grads, edges, *_lists(pairs))
     return torch.from_numpy(np.ascontiguousarray(out[: grad.shape[1], :, : feat.shape[1]]))
 
 
@@ -76,6 +82,16 @@ def join(parts: list[Tensor]) -> Tensor:
     """Concatenate channels, into memory that is cheaper to touch than torch's."""
     shape = (len(parts[0]), sum(part.shape[1] for part in parts))
     return torch.cat(parts, dim=1, out=torch.from_numpy(memory.empty(shape, parts[0].numpy().dtype)))
+
+
+def _in_twos(feat: Tensor, panels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return features and panels as int32, each number being two input channels in bfloat16."""
+    rounded = torch.from_numpy(panels).bfloat16()
+    if feat.shape[1] % 2:
+        feat, rounded = functional.pad(feat, (0, 1)), functional.pad(rounded, (0, 0, 0, 1))
+    twos = torch.stack(rounded.unflatten(2, (-1, 2)).unbind(3), dim=4)
+    inputs = _array(feat.detach().view(torch.int16))
+    return inputs.view(np.int32), twos.view(torch.int32)[..., 0].numpy()
 
 
 def _round_up(count: int, multiple: int) -> int:

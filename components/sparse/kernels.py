@@ -3,8 +3,6 @@
 A convolution is a sum of small matrix products over pairs of rows. Each product is made in vector registers, straight
 from the rows where they lie, so nothing is gathered or scattered. Every number is summed by one thread in a fixed
 order, so results do not depend on the thread count.
-
-The kernels share a file with their intrinsics because numba's disk cache notices changes to that one file only.
 """
 
 from collections.abc import Callable
@@ -12,32 +10,34 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, njit, types
+from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
+
+from components.lanes import FEATURES, compiled
 
 
 def _registers() -> tuple[int, int]:
     """Return the size in bytes and the number of the vector registers that numba compiles for."""
-    chosen = getattr(config, "CPU_FEATURES", None)
-    features = (get_host_cpu_features() if chosen is None else chosen).split(",")
-    if "+avx512f" in features:
+    if "+avx512f" in FEATURES:
         return 64, 32
-    if "+avx" in features:
+    if "+avx" in FEATURES:
         return 32, 16
-    return 16, 16 if "+sse2" in features else 32
+    return 16, 16 if "+sse2" in FEATURES else 32
 
 
 VECTOR_BYTES, _REGISTERS = _registers()
 # A block of sums is ROWS rows of up to VECTORS vectors. It takes three quarters of the registers; operands the rest.
 VECTORS = 3
 ROWS = _REGISTERS // 4
+HAS_BFLOAT16 = "+avx512bf16" in FEATURES
+"""Whether `convolve_tiles` takes int32 features and panels, each number being two channels in bfloat16."""
+SQUARE = 8
+"""The side of the pieces in which weights are transposed."""
 PAIRS_AT_ONCE = 64
 """Pairs whose rows stay in the L1 cache while the weight gradient passes over them."""
 
 _INDEX = ir.IntType(64)
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 class _Array:
@@ -69,6 +69,16 @@ def _unpack(context: Any, builder: ir.IRBuilder, kinds: tuple[Any, ...], values:
     ]
 
 
+def _multiply_add(builder: ir.IRBuilder, left: ir.Value, right: ir.Value, total: ir.Value) -> ir.Value:
+    """Emit `left * right + total`. Integers hold two bfloat16 numbers each, and both products are added."""
+    if left.type == total.type:
+        name, operands = f"llvm.fmuladd.v{total.type.count}{total.type.element.intrinsic_name}", [left, right, total]
+    else:
+        name, operands = "llvm.x86.avx512bf16.dpbf16ps.512", [total, left, right]
+    signature = ir.FunctionType(total.type, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
+
+
 def _emit_block(
     builder: ir.IRBuilder,
     bits: int,
@@ -84,12 +94,10 @@ def _emit_block(
     lanes = VECTOR_BYTES * 8 // bits
     vector = ir.VectorType(ir.FloatType() if bits == 32 else ir.DoubleType(), lanes)
     zero, first_lane = ir.Constant(vector, None), ir.Constant(ir.VectorType(ir.IntType(32), lanes), None)
-    multiply_add = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{lanes}f{bits}"
-    )
 
     def address(start: ir.Value, position: int) -> ir.Value:
-        return builder.bitcast(builder.gep(start, [_INDEX(position * lanes)]), vector.as_pointer())
+        kind = ir.VectorType(start.type.pointee, lanes)
+        return builder.bitcast(builder.gep(start, [_INDEX(position * lanes)]), kind.as_pointer())
 
     for width in range(1, VECTORS + 1):
         with builder.if_then(builder.icmp_signed("==", vectors, _INDEX(width))):
@@ -98,11 +106,11 @@ def _emit_block(
                 scalars, start = operands(loop.index)
                 line = [builder.load(address(start, v), align=bits // 8) for v in range(width)]
                 for r, scalar in enumerate(scalars):
-                    spread = builder.insert_element(zero, builder.load(scalar), _INDEX(0))
-                    spread = builder.shuffle_vector(spread, zero, first_lane)
+                    blank = ir.Constant(line[0].type, None)
+                    spread = builder.insert_element(blank, builder.load(scalar), _INDEX(0))
+                    spread = builder.shuffle_vector(spread, blank, first_lane)
                     for v in range(width):
-                        total = builder.call(multiply_add, [spread, line[v], builder.load(sums[r, v])])
-                        builder.store(total, sums[r, v])
+                        builder.store(_multiply_add(builder, spread, line[v], builder.load(sums[r, v])), sums[r, v])
             # Everything is read before anything is written, so that a repeated row is added to once.
             places = {(r, v): address(rows[r], v) for r, v in sums}
             totals = {i: builder.fadd(builder.load(places[i], align=bits // 8), builder.load(sums[i])) for i in sums}
@@ -150,7 +158,33 @@ def _add_outer_products(typing: Any, *kinds: Any) -> Any:
     return types.void(types.StarArgTuple(kinds)), emit
 
 
-@_compiled
+@intrinsic
+def _turn_square(typing: Any, *kinds: Any) -> Any:
+    """Set a SQUARE of `matrix[i:, j:]` to that of `weight[start + j :, offset, i:]`, transposed and scaled."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: list[ir.Value]) -> None:
+        arguments = _unpack(context, builder, kinds, cgutils.unpack_tuple(builder, values[0]))
+        matrix, weight, scale, i, j, start, offset = arguments
+        vector, first = ir.VectorType(matrix.data.type.pointee, SQUARE).as_pointer(), builder.add(start, j)
+
+        def load(place: ir.Value) -> ir.Value:
+            return builder.load(builder.bitcast(place, vector), align=4)
+
+        lines = [load(weight.at(builder.add(first, _INDEX(k)), offset, i)) for k in range(SQUARE)]
+        half, picks = SQUARE // 2, ir.VectorType(ir.IntType(32), SQUARE)
+        zips = [picks([low + k // 2 + k % 2 * SQUARE for k in range(SQUARE)]) for low in (0, half)]
+        # Each perfect shuffle moves one bit of a number's row into its column.
+        for _ in range(half.bit_length()):
+            lines = [builder.shuffle_vector(lines[k], lines[k + half], part) for k in range(half) for part in zips]
+        factors = load(scale.at(first))
+        for k, line in enumerate(lines):
+            place = builder.bitcast(matrix.at(builder.add(i, _INDEX(k)), j), vector)
+            builder.store(builder.fmul(line, factors), place, align=4)
+
+    return types.void(types.StarArgTuple(kinds)), emit
+
+
+@compiled
 def _first_from(rows: np.ndarray, low: int, high: int, row: int) -> int:
     """Return the first position from `low` to `high` at which the ascending `rows` reach `row`."""
     while low < high:
@@ -160,36 +194,38 @@ def _first_from(rows: np.ndarray, low: int, high: int, row: int) -> int:
     return low
 
 
-@_compiled
+@compiled
 def pack_panels(
     first: int, last: int, panels: np.ndarray, weight: np.ndarray, scale: np.ndarray, edges: np.ndarray, back: bool
 ) -> None:
-    """Cut a range of offsets of `weight` (out, K, in) into `panels` (panels, K, in, columns) at the columns `edges`.
+    """Fill a range of the matrices of `panels` (panels, K, in, columns) from `weight` (out, K, in), cut at `edges`.
 
     Columns are multiplied by `scale`. `back` exchanges in and out.
     """
-    for offset in range(first, last):
-        for panel in range(len(edges) - 1):
-            matrix, start = panels[panel, offset], edges[panel]
-            factors = scale[start : edges[panel + 1]]
-            if len(factors) < matrix.shape[1]:
-                for i in range(len(matrix)):
-                    for j in range(len(factors), matrix.shape[1]):
-                        matrix[i, j] = 0
-            # Either way, the inner loop reads the weight in the order of its memory.
-            if back:
-                for i in range(len(matrix)):
-                    line = weight[i, offset, start:]
-                    for j in range(len(factors)):
-                        matrix[i, j] = line[j] * factors[j]
-            else:
+    for item in range(first, last):
+        offset, panel = divmod(item, len(panels))
+        matrix, start = panels[panel, offset], edges[panel]
+        factors = scale[start : edges[panel + 1]]
+        if len(factors) < matrix.shape[1]:
+            for i in range(len(matrix)):
+                for j in range(len(factors), matrix.shape[1]):
+                    matrix[i, j] = 0
+        if back:
+            for i in range(len(matrix)):
+                line = weight[i, offset, start:]
                 for j in range(len(factors)):
-                    line, factor = weight[start + j, offset], factors[j]
-                    for i in range(len(matrix)):
-                        matrix[i, j] = line[i] * factor
+                    matrix[i, j] = line[j] * factors[j]
+            continue
+        rows, columns = len(matrix) // SQUARE * SQUARE, len(factors) // SQUARE * SQUARE
+        for j in range(0, columns, SQUARE):
+            for i in range(0, rows, SQUARE):
+                _turn_square(matrix, weight, scale, i, j, start, offset)
+        for j in range(len(factors)):
+            for i in range(rows if j < columns else 0, len(matrix)):
+                matrix[i, j] = weight[start + j, offset, i] * factors[j]
 
 
-@_compiled
+@compiled
 def convolve_tiles(
     first: int,
     last: int,
@@ -231,10 +267,11 @@ def convolve_tiles(
                 values[j] = 0 if values[j] < 0 else values[j]
 
 
-@_compiled
+@compiled
 def add_weight_gradient(
     first: int,
     last: int,
+    parts: int,
     tile_rows: int,
     out: np.ndarray,
     feat: np.ndarray,
@@ -244,21 +281,25 @@ def add_weight_gradient(
     target: np.ndarray,
     starts: np.ndarray,
 ) -> None:
-    """Add to a range of offsets of `out` (out, K, in). Its `out` is a multiple of ROWS, and `edges` cut its `in`."""
-    lanes = VECTOR_BYTES // out.itemsize
+    """Add to `out` (out, K, in), for a range of the `parts` runs of rows that each offset has.
+
+    Its `out` is a multiple of ROWS, and `edges` cut its `in`.
+    """
+    lanes, blocks = VECTOR_BYTES // out.itemsize, len(out) // ROWS
     for top in range(0, len(grad), tile_rows):
-        for offset in range(first, last):
+        for item in range(first, last):
+            offset, part = divmod(item, parts)
             low = _first_from(target, starts[offset], starts[offset + 1], top)
             high = _first_from(target, low, min(low + tile_rows, starts[offset + 1]), top + tile_rows)
             for pair in range(low, high, PAIRS_AT_ONCE):
                 end = min(pair + PAIRS_AT_ONCE, high)
                 for panel in range(len(edges) - 1):
                     column, vectors = edges[panel], (edges[panel + 1] - edges[panel]) // lanes
-                    for row in range(0, len(out), ROWS):
+                    for row in range(blocks * part // parts * ROWS, blocks * (part + 1) // parts * ROWS, ROWS):
                         _add_outer_products(out, feat, grad, source, target, pair, end, row, offset, column, vectors)
 
 
-@_compiled
+@compiled
 def match_runs(
     first: int,
     last: int,

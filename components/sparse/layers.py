@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from components.sparse import builtin, cpu, spconv_backend, spconv_check
+from components.sparse import builtin, cpu, kernels, spconv_backend, spconv_check
 from components.sparse.level import Level
 from components.sparse.pairs import Pairs
 
@@ -95,8 +95,9 @@ class SparseConv(nn.Module):
     ) -> Tensor:
         dtype = _working_type(feat)
         scale, shift = (None, self.bias) if norm is None else norm.folded(self.bias)
-        scale, shift, residual = (None if part is None else part.to(dtype) for part in (scale, shift, residual))
-        weight, pairs = self.kernel().flatten(1, 3).to(dtype), self.pairs(level)
+        summed = torch.promote_types(dtype, torch.float32)
+        scale, shift, residual = (None if part is None else part.to(summed) for part in (scale, shift, residual))
+        weight, pairs = self.kernel().flatten(1, 3).to(summed), self.pairs(level)
         out = cpu.convolve(feat.to(dtype), weight, pairs, scale=scale, shift=shift, residual=residual, relu=relu)
         return out.to(feat.dtype)
 
@@ -162,10 +163,9 @@ def _check_shape(name: str, rows: Tensor, count: int, channels: int) -> None:
 
 
 def _working_type(feat: Tensor) -> torch.dtype:
-    """Return the type to compute in. The CPU kernels have no half precision; other devices follow autocast."""
+    """Return the type to compute in. It follows autocast, but the CPU kernels have at most bfloat16."""
     device = feat.device.type
     if feat.dtype == torch.float64:
         return feat.dtype
-    if device == "cpu":
-        return torch.float32
-    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else feat.dtype
+    asked = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else feat.dtype
+    return asked if device != "cpu" or (asked == torch.bfloat16 and kernels.HAS_BFLOAT16) else torch.float32

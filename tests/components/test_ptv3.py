@@ -130,6 +130,29 @@ def test_each_voxel_attends_to_its_own_patch(seed):
             torch.testing.assert_close(out[row], torch.einsum("ph,phw->hw", scores.softmax(0), qkv[patch, 2]).flatten())
 
 
+@pytest.mark.parametrize(("width", "spread"), [(16, 1), (16, 12), (5, 1), (33, 3)])
+def test_the_float32_attention_kernel_equals_torchs_however_sharp_the_scores(width, spread):
+    torch.manual_seed(width)
+    counts = [700, 41, 301, 1]
+    patches, qkv = cut(torch.randperm(sum(counts)), counts, 300), torch.randn(sum(counts), 3, 2, width)
+    qkv[:, :2] *= spread
+
+    torch.testing.assert_close(
+        attend(qkv, patches), attend(qkv.double(), patches).float(), atol=3e-6 * spread**2, rtol=0
+    )
+
+
+@pytest.mark.parametrize("order", PTv3Settings.orders)
+@pytest.mark.parametrize("depth", [1, 9, 17, 18, 21])
+def test_rows_follow_the_curve_scene_after_scene_at_any_depth(order, depth):
+    torch.manual_seed(depth)
+    sites = torch.hstack([torch.randint(3, (300, 1)), torch.randint(2**depth, (300, 3))]).unique(dim=0).flip(0)
+
+    expected = np.lexsort((curve_index(sites[:, 1:], order, depth), sites[:, 0]))
+
+    np.testing.assert_array_equal(along_curve(sites.int(), order, depth), expected)
+
+
 @pytest.mark.parametrize("settings", [SMALL, DEEP], ids=["two levels", "five levels"])
 @pytest.mark.parametrize(
     "sites",

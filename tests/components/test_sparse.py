@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from numba.core.codegen import get_host_cpu_features
 from torch.nn import functional
 
 from components.errors import BadInput
-from components.sparse import builtin, memory, portable, spconv_check
+from components.sparse import builtin, dense, kernels, memory, portable, spconv_check
 from components.sparse.layers import DownConv, Norm, SubmanifoldConv, UpConv, join
 from components.sparse.level import Level
 
@@ -185,6 +186,60 @@ def test_half_precision_is_accepted_and_returned(device, dtype):
     assert layer.weight.grad.isfinite().all()
 
 
+@pytest.mark.skipif(not kernels.HAS_BFLOAT16, reason="this CPU has no bfloat16 instructions")
+@pytest.mark.parametrize("name", ["size3", "down", "up"])
+@pytest.mark.parametrize("widths", [(1, 5), (7, 33), (64, 112)])
+def test_bfloat16_rounds_the_operands_and_sums_in_float32(name, widths):
+    layer, level = LAYERS[name](*widths), Level(shuffled_sites((9, 9, 9)))
+    source, target = layer.ends(level)
+    feat, grad = torch.randn(len(source), widths[0], requires_grad=True), torch.randn(len(target), widths[1])
+    unrounded = layer(feat, level)
+    rounded = torch.autocast("cpu", torch.bfloat16)(layer)
+
+    found = rounded(feat, level)
+    with torch.no_grad():
+        in_one_pass = rounded(feat, level)
+    gradients = torch.autograd.grad(found, (feat, layer.weight), grad)
+
+    for tensor in (feat, layer.weight):
+        tensor.data = tensor.data.bfloat16().float()
+    expected = layer(feat, level)
+    assert not torch.allclose(found, unrounded, atol=1e-4)
+    torch.testing.assert_close([found, in_one_pass], [expected, expected])
+    for one, other in zip(gradients, torch.autograd.grad(expected, (feat, layer.weight), grad), strict=True):
+        torch.testing.assert_close(one, other, rtol=0, atol=0.01 * other.abs().max().item())
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("sizes", [(0, 3, 4), (1, 1, 1), (700, 37, 50), (9, 200, 113)])
+def test_float32_dense_products_equal_torchs(sizes, threads):
+    torch.set_num_threads(threads)
+    count, inputs, outputs = sizes
+    layer, feat = dense.Linear(inputs, outputs), torch.randn(count, inputs, requires_grad=True)
+    grad, weight, leaves = torch.randn(count, outputs), layer.weight.detach(), (feat, *layer.parameters())
+    found, expected = layer(feat), functional.linear(feat, layer.weight, layer.bias)
+    close = partial(torch.testing.assert_close, atol=2e-4, rtol=1e-4)
+
+    close(*([out, *torch.autograd.grad(out, leaves, grad)] for out in (found, expected)))
+    with torch.no_grad():
+        close(layer(feat), expected)
+        for left, right in [(feat, weight.T), (grad, weight), (grad.T, feat), (feat[::2], weight.T)]:
+            close(dense.matmul(left, right), left @ right)
+
+
+def test_tiles_are_put_together_in_order(monkeypatch):
+    monkeypatch.setattr(dense, "TILE_NUMBERS", 1)
+    monkeypatch.setattr(dense, "FEWEST_ROWS", 4)
+    torch.set_num_threads(1)
+    one, other, seen = torch.randn(11, 3), torch.randn(11, 2), []
+
+    with torch.no_grad():
+        out = dense.by_tiles(lambda *tiles: seen.append(len(tiles[0])) or torch.hstack(tiles), one, other)
+
+    assert seen == [4, 4, 3]
+    assert torch.equal(out, torch.hstack([one, other]))
+
+
 def test_join_concatenates_with_and_without_gradients():
     parts = torch.randn(9, 3, requires_grad=True), torch.randn(9, 16)
 
@@ -266,7 +321,8 @@ def test_the_kernels_are_right_on_narrower_registers(features, tmp_path):
     if not set(features.split(",")) <= set(get_host_cpu_features().split(",")):
         pytest.skip(f"this CPU lacks {features}")
     target = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "float32 or folding or bit_equal"]
+    files = [__file__, __file__.replace("test_sparse", "test_ptv3")]
+    command = [sys.executable, "-m", "pytest", "-q", *files, "-k", "float32 or folding or bit_equal"]
 
     run = subprocess.run(command, env=os.environ | target, capture_output=True, text=True)
 

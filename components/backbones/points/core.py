@@ -12,8 +12,10 @@ from torch.nn import functional
 
 from components.backbones.points import kernels
 from components.backbones.points.neighbours import Neighbours
+from components.lanes import LANES
+from components.sparse.dense import matmul
 
-SLOTS = kernels.LANES
+SLOTS = LANES
 """Columns of a. A convolution with fewer weight matrices ignores the last ones."""
 PIECE = 16_384
 """Targets that evaluation weighs at once."""
@@ -58,7 +60,7 @@ class PointConv(nn.Module):
         if feat.shape != shape:
             raise ValueError(f"features must have the shape {shape}, got {tuple(feat.shape)}")
         feat = feat.to(weight.dtype).contiguous()
-        if compiled(feat) and (spare := -shape[1] % kernels.LANES):
+        if compiled(feat) and (spare := -shape[1] % LANES):
             feat, weight = functional.pad(feat, (0, spare)), functional.pad(weight, (0, 0, 0, spare))
         # Half precision is too coarse for offsets, and for sums that grow tile by tile.
         with torch.autocast(feat.device.type, enabled=False):
@@ -75,7 +77,7 @@ class _Convolve(torch.autograd.Function):
         context.save_for_backward(feat, shares, weight, rows)
         out = feat.new_empty(len(rows), weight.shape[2])
         for tile, slots in _filled_slots(feat, shares, rows, len(weight)):
-            torch.mm(slots.flatten(1), weight.flatten(0, 1), out=out[tile])
+            out[tile] = matmul(slots.flatten(1), weight.flatten(0, 1))
         return out
 
     @staticmethod
@@ -89,14 +91,13 @@ class _Convolve(torch.autograd.Function):
         to_weight = torch.zeros_like(flat)
         with torch.autocast(feat.device.type, enabled=False):
             for tile, slots in _filled_slots(feat, shares, rows, len(weight)):
-                to_weight.addmm_(slots.flatten(1).T, grad[tile])
+                to_weight += matmul(slots.flatten(1).T, grad[tile])
                 if wants_feat or wants_shares:
-                    # From here on the slots hold their own gradient.
-                    torch.mm(grad[tile], flat.T, out=slots.flatten(1))
+                    to_slots = matmul(grad[tile], flat.T).view_as(slots)
                 if to_feat is not None:
-                    _add_feature_gradient(to_feat, slots, shares[tile], rows[tile])
+                    _add_feature_gradient(to_feat, to_slots, shares[tile], rows[tile])
                 if to_shares is not None:
-                    _share_gradient(to_shares[tile], slots, feat, rows[tile])
+                    _share_gradient(to_shares[tile], to_slots, feat, rows[tile])
         return to_feat, to_shares, to_weight.view_as(weight), None
 
 

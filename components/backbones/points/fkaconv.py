@@ -14,6 +14,7 @@ from components.backbones.points.neighbours import Cloud, Neighbours
 from components.backbones.points.thinning import draw_seed, least_used
 from components.backbones.points.unet import Block, ConvNorm, ResidualUNet, Style, running_rate
 from components.backbones.settings import FKAConvSettings
+from components.sparse.dense import Linear
 
 EPS = 1e-5
 LEAST_RADIUS = 1e-6
@@ -69,7 +70,7 @@ class FKAConv(ResidualUNet):
         style = Style(partial(FKAConvLayer, momentum=momentum), momentum)
 
         def block(before: int, width: int) -> Block:
-            return Block(before, max(before // 2, 1), width, style, nn.Linear)
+            return Block(before, max(before // 2, 1), width, style, Linear)
 
         stages = [[block(widths[0], widths[0])]]
         stages += [[block(before, width), block(width, width)] for before, width in pairwise(widths)]

@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from components.backbones.inputs import Voxels
 from components.backbones.points.core import PointConv, max_pool
 from components.backbones.points.neighbours import Cloud, Neighbours
+from components.sparse.dense import Linear, linear
 from components.sparse.layers import Norm
 
 
@@ -47,7 +47,7 @@ class Style:
         return nn.LeakyReLU(self.slope, inplace=True) if self.slope else nn.ReLU(inplace=True)
 
     def linear(self, in_channels: int, width: int) -> nn.Sequential:
-        return nn.Sequential(nn.Linear(in_channels, width, bias=False), self.norm(width))
+        return nn.Sequential(Linear(in_channels, width, bias=False), self.norm(width))
 
 
 class ConvNorm(nn.Module):
@@ -85,13 +85,13 @@ class Up(nn.Module):
 
     def __init__(self, coarse: int, width: int, style: Style) -> None:
         super().__init__()
-        self.linear = nn.Linear(coarse + width, width, bias=False)
+        self.linear = Linear(coarse + width, width, bias=False)
         self.norm, self.activation = style.norm(width), style.activation()
 
     def forward(self, feat: Tensor, skip: Tensor, nearest: Tensor) -> Tensor:
         # The coarse half is multiplied before it is copied, while it has fewer rows.
         for_coarse, for_skip = self.linear.weight.split([feat.shape[1], skip.shape[1]], dim=1)
-        mixed = functional.linear(feat, for_coarse).index_select(0, nearest).add_(functional.linear(skip, for_skip))
+        mixed = linear(feat, for_coarse).index_select(0, nearest).add_(linear(skip, for_skip))
         return self.activation(self.norm(mixed))
 
 
