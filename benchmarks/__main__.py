@@ -16,10 +16,10 @@ from benchmarks.timing import Row
 KERNELS = {
     "spunet": ("networks:spunet", 100_000),
     "spunet_threads": ("networks:spunet_threads", 100_000),
-    "spunet_bfloat16": ("networks:spunet_bfloat16", 100_000),
     "regionplc": ("networks:regionplc", 100_000),
     "ptv3": ("networks:ptv3", 100_000),
     "spunet_train": ("training:spunet", 100_000),
+    "spunet_bfloat16": ("training:spunet_bfloat16", 100_000),
     "serialise": ("serialise:run", 100_000),
     "kpconv": ("training:kpconv", 10 * 5768),
     "fkaconv": ("training:fkaconv", 10 * 8192),

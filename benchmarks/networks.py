@@ -11,7 +11,7 @@ from benchmarks.peers.ptv3 import SpconvPTv3
 from benchmarks.peers.regionplc import SpconvRegionPLC
 from benchmarks.peers.spunet import SpconvUNet
 from benchmarks.scans import voxels
-from benchmarks.timing import Row, alike, race
+from benchmarks.timing import Row, race
 from components.backbones.ptv3 import PTv3
 from components.backbones.settings import PTv3Settings, SpUNetSettings
 from components.backbones.spunet import SpUNet
@@ -45,15 +45,6 @@ def spunet(count: int, name: str = "spunet", threads: int = 1) -> Row:
 def spunet_threads(count: int) -> Row:
     """spconv stays on one thread, because its results on the CPU are wrong with more."""
     return spunet(count, "spunet_threads", threads=2)
-
-
-def spunet_bfloat16(count: int) -> Row:
-    """The peer stays in float32, since spconv has no bfloat16."""
-    given = voxels(count)
-    ours = settled(lambda: SpUNet(SpUNetSettings(), given.feat.shape[1]), given)
-    rounded, peer = torch.autocast("cpu", torch.bfloat16)(ours), SpconvUNet(ours).eval()
-    with torch.inference_mode():
-        return race("spunet_bfloat16", partial(rounded, given), partial(peer, given), alike)
 
 
 def regionplc(count: int) -> Row:

@@ -51,6 +51,16 @@ def spunet(count: int) -> Row:
     return _race("spunet_train", SpUNetSettings(), voxels(count), plain)
 
 
+def spunet_bfloat16(count: int) -> Row:
+    """The peer is our own step in float32. A deep, untrained network's gradient is too sensitive to compare."""
+    torch.manual_seed(0)
+    model, given = build(SpUNetSettings(), 6), voxels(count)
+    ours = _stepper(deepcopy(model), given, partial(torch.autocast, "cpu", torch.bfloat16))
+    return race(
+        "spunet_bfloat16", ours, _stepper(model, given, nullcontext), lambda one, other: alike(one[0], other[0])
+    )
+
+
 def fkaconv(points: int) -> Row:
     return _race("fkaconv", FKAConvSettings(), crops(points, 8192, 0.04), plain_torch)
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from components.sparse.pairs import Pairs
 
 
-def convolve(feat: Tensor, weight: Tensor, pairs: Pairs) -> Tensor:
+def convolve(feat: Tensor, weight: Tensor, pairs: Pairs, dtype: torch.dtype) -> Tensor:
     # One gather serves all offsets, since the gradient of each would fill a tensor of the input's size.
     counts = pairs.starts.diff().tolist()
     gathered = feat.index_select(0, pairs.source).split(counts)

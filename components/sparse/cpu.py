@@ -44,9 +44,9 @@ def convolve(
     """Return `relu(convolution * scale + shift + residual)`, (targets, out), for `weight` (out, K, in).
 
     `back` exchanges the weight's in and out, as the input's gradient needs. With `feat` in bfloat16 the weight is
-    rounded likewise, and the sums and the result are float32, as `scale`, `shift` and `residual` must be.
+    rounded likewise, and the sums and the result are float32, as all other arguments must be.
     """
-    weights = _array(weight.to(torch.promote_types(weight.dtype, torch.float32)))
+    weights = _array(weight)
     dtype, offsets, channels = weights.dtype, weight.shape[1], weight.shape[2 if back else 0]
     edges = _panel_edges(channels, dtype.itemsize)
     width = int(edges[-1])
@@ -65,16 +65,18 @@ def convolve(
 
 def weight_gradient(feat: Tensor, grad: Tensor, pairs: Pairs) -> Tensor:
     """Return the gradient (out, K, in) of the weight, from the input (sources, in) and `grad` (targets, out)."""
-    if feat.dtype == torch.bfloat16:
-        # The instruction adds up neighbours in memory, and here the sum runs over rows.
-        feat = feat.float()
-    edges = _panel_edges(feat.shape[1], feat.element_size())
-    inputs, grads = _array(feat, int(edges[-1])), _array(grad, _round_up(grad.shape[1], kernels.ROWS))
+    rounded = feat.dtype == torch.bfloat16
+    dtype = np.dtype(np.float64 if feat.dtype == torch.float64 else np.float32)
+    edges = _panel_edges(feat.shape[1], dtype.itemsize)
+    rows, columns = _round_up(grad.shape[1], kernels.ROWS), int(edges[-1])
+    inputs, grads = _array(feat, columns), _array(grad, rows)
     offsets = len(pairs.starts) - 1
-    out = memory.empty((grads.shape[1], offsets, inputs.shape[1]), inputs.dtype)
+    out = memory.empty((rows, offsets, columns), dtype)
     out.fill(0)
     parts = math.ceil(torch.get_num_threads() / offsets)
-    share_out(kernels.add_weight_gradient, offsets * parts, parts, TILE_ROWS, out, inputs, grads, edges, *_lists(pairs))
+    twos = np.arange(kernels.PAIRS_AT_ONCE, dtype=np.int32) if rounded else None
+    given = out, inputs, grads, edges, *_lists(pairs), twos
+    share_out(kernels.add_weight_gradient, offsets * parts, parts, TILE_ROWS, *given)
     return torch.from_numpy(np.ascontiguousarray(out[: grad.shape[1], :, : feat.shape[1]]))
 
 
@@ -86,12 +88,11 @@ def join(parts: list[Tensor]) -> Tensor:
 
 def _in_twos(feat: Tensor, panels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return features and panels as int32, each number being two input channels in bfloat16."""
-    rounded = torch.from_numpy(panels).bfloat16()
-    if feat.shape[1] % 2:
-        feat, rounded = functional.pad(feat, (0, 1)), functional.pad(rounded, (0, 0, 0, 1))
-    twos = torch.stack(rounded.unflatten(2, (-1, 2)).unbind(3), dim=4)
-    inputs = _array(feat.detach().view(torch.int16))
-    return inputs.view(np.int32), twos.view(torch.int32)[..., 0].numpy()
+    inputs = _array(feat, _round_up(feat.shape[1], 2))
+    twos = memory.empty((*panels.shape[:2], inputs.shape[1], panels.shape[3]), inputs.dtype)
+    matrices = [part.view(np.int32).reshape(-1, *part.shape[2:]) for part in (twos, panels)]
+    share_out(kernels.round_in_twos, len(matrices[0]), *matrices)
+    return inputs, twos
 
 
 def _round_up(count: int, multiple: int) -> int:
@@ -108,9 +109,11 @@ def _panel_edges(channels: int, itemsize: int) -> np.ndarray:
 
 
 def _array(tensor: Tensor, width: int | None = None) -> np.ndarray:
-    """Return a contiguous array, with its last axis padded to `width` by zeros."""
+    """Return a contiguous array, with its last axis padded to `width` by zeros. An int32 stands for two bfloat16."""
     if width is not None and width != tensor.shape[-1]:
         tensor = functional.pad(tensor, (0, width - tensor.shape[-1]))
+    if tensor.dtype == torch.bfloat16:
+        return np.ascontiguousarray(tensor.view(torch.int16).numpy()).view(np.int32)
     return np.ascontiguousarray(tensor.numpy(force=True))
 
 

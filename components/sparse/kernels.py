@@ -31,7 +31,7 @@ VECTOR_BYTES, _REGISTERS = _registers()
 VECTORS = 3
 ROWS = _REGISTERS // 4
 HAS_BFLOAT16 = "+avx512bf16" in FEATURES
-"""Whether `convolve_tiles` takes int32 features and panels, each number being two channels in bfloat16."""
+"""Whether the products take int32 operands, each of which is two bfloat16 numbers."""
 SQUARE = 8
 """The side of the pieces in which weights are transposed."""
 PAIRS_AT_ONCE = 64
@@ -226,6 +226,17 @@ def pack_panels(
 
 
 @compiled
+def round_in_twos(first: int, last: int, out: np.ndarray, bits: np.ndarray) -> None:
+    """Round a range of (N, in, columns) float32 matrices, given as int32, and join each two of their rows in `out`."""
+    for item in range(first, last):
+        for row in range(bits.shape[1]):
+            numbers, joined = bits[item, row], out[item, row // 2]
+            for j in range(len(numbers)):
+                rounded = numbers[j] + 0x7FFF + (numbers[j] >> 16 & 1) >> 16 & 0xFFFF
+                joined[j] = joined[j] | rounded << 16 if row % 2 else rounded
+
+
+@compiled
 def convolve_tiles(
     first: int,
     last: int,
@@ -280,23 +291,59 @@ def add_weight_gradient(
     source: np.ndarray,
     target: np.ndarray,
     starts: np.ndarray,
+    twos: np.ndarray | None,
 ) -> None:
     """Add to `out` (out, K, in), for a range of the `parts` runs of rows that each offset has.
 
-    Its `out` is a multiple of ROWS, and `edges` cut its `in`.
+    Its `out` is a multiple of ROWS, and `edges` cut its `in`. With `twos`, the numbers up to PAIRS_AT_ONCE, `feat` and
+    `grad` are int32, each number being two channels in bfloat16.
     """
-    lanes, blocks = VECTOR_BYTES // out.itemsize, len(out) // ROWS
+    blocks, step = len(out) // ROWS, PAIRS_AT_ONCE if twos is None else 2 * PAIRS_AT_ONCE
+    feat_twos = np.empty((PAIRS_AT_ONCE, 2 * feat.shape[1]), np.int32)
+    grad_twos = np.empty((PAIRS_AT_ONCE, 2 * grad.shape[1]), np.int32)
     for top in range(0, len(grad), tile_rows):
         for item in range(first, last):
             offset, part = divmod(item, parts)
             low = _first_from(target, starts[offset], starts[offset + 1], top)
             high = _first_from(target, low, min(low + tile_rows, starts[offset + 1]), top + tile_rows)
-            for pair in range(low, high, PAIRS_AT_ONCE):
-                end = min(pair + PAIRS_AT_ONCE, high)
-                for panel in range(len(edges) - 1):
-                    column, vectors = edges[panel], (edges[panel + 1] - edges[panel]) // lanes
-                    for row in range(blocks * part // parts * ROWS, blocks * (part + 1) // parts * ROWS, ROWS):
-                        _add_outer_products(out, feat, grad, source, target, pair, end, row, offset, column, vectors)
+            rows = blocks * part // parts * ROWS, blocks * (part + 1) // parts * ROWS
+            for pair in range(low, high, step):
+                end = min(pair + step, high)
+                if twos is None:
+                    _add_to_rows(out, feat, grad, source, target, pair, end, rows, offset, edges)
+                else:
+                    _gather_in_twos(feat_twos, feat.view(np.int16), source[pair:end])
+                    _gather_in_twos(grad_twos, grad.view(np.int16), target[pair:end])
+                    _add_to_rows(out, feat_twos, grad_twos, twos, twos, 0, (end - pair + 1) // 2, rows, offset, edges)
+
+
+@compiled
+def _add_to_rows(
+    out: np.ndarray,
+    feat: np.ndarray,
+    grad: np.ndarray,
+    source: np.ndarray,
+    target: np.ndarray,
+    first: int,
+    last: int,
+    rows: tuple[int, int],
+    offset: int,
+    edges: np.ndarray,
+) -> None:
+    for panel in range(len(edges) - 1):
+        column, vectors = edges[panel], (edges[panel + 1] - edges[panel]) * out.itemsize // VECTOR_BYTES
+        for row in range(rows[0], rows[1], ROWS):
+            _add_outer_products(out, feat, grad, source, target, first, last, row, offset, column, vectors)
+
+
+@compiled
+def _gather_in_twos(out: np.ndarray, bits: np.ndarray, rows: np.ndarray) -> None:
+    """Join each two of the int16 `bits[rows]` in one row of `out`, since the instruction adds up a number's halves."""
+    for place in range(0, len(rows), 2):
+        joined, low, high = out[place // 2], bits[rows[place]], bits[rows[min(place + 1, len(rows) - 1)]]
+        kept = -1 if place + 1 < len(rows) else 0
+        for j in range(len(joined)):
+            joined[j] = low[j] & 0xFFFF | (high[j] & kept) << 16
 
 
 @compiled

@@ -87,7 +87,7 @@ class SparseConv(nn.Module):
         if usable and spconv_backend.suits(self.kind, self.size, level):
             out = spconv_backend.convolve(self.kind, feat.to(theirs), self.kernel().to(theirs), level)
         else:
-            out = builtin.convolve(feat.to(dtype), self.kernel().to(dtype), self.pairs(level))
+            out = builtin.convolve(feat, self.kernel(), self.pairs(level), dtype)
         return out.to(feat.dtype)
 
     def _in_one_pass(

@@ -20,7 +20,7 @@ def matches(keys: Tensor, steps: Tensor) -> list[tuple[Tensor, Tensor]]:
 
 
 def convolve(feat: Tensor, weight: Tensor, pairs: Pairs, *, back: bool = False) -> Tensor:
-    matrices = weight.permute(1, 0, 2) if back else weight.permute(1, 2, 0)
+    matrices = (weight.permute(1, 0, 2) if back else weight.permute(1, 2, 0)).to(feat.dtype)
     # Half precision would be rounded again at every offset.
     out = feat.new_zeros(pairs.num_targets, matrices.shape[2], dtype=torch.promote_types(feat.dtype, torch.float32))
     for matrix, (source, target) in zip(matrices, _offsets(pairs), strict=True):
