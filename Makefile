@@ -6,7 +6,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder --durations 10
 READY := .venv/.ready
 
-.PHONY: setup demo test test-slow test-all lint extras docs
+.PHONY: setup demo test test-slow test-all test-gpu lint extras docs
 
 setup: $(READY)
 
@@ -29,6 +29,11 @@ test-slow: setup
 
 test-all: setup
 	$(PYTEST) --numprocesses 3
+
+# With the Python that is given, which needs only torch, numpy, scipy, numba and pytest. Fails if there is no GPU.
+test-gpu:
+	$(PYTHON) -m pytest -m cuda $(shell grep -l mark.cuda tests/components/*.py)
+	$(PYTHON) -m benchmarks gpu_finetune $(shell $(PYTHON) -c 'import spconv_triton' 2>/dev/null && echo gpu_spunet)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -26,9 +26,11 @@ KERNELS = {
     "convpoint": ("training:convpoint", 10 * 8192),
     "labels": ("labels:run", 100_000),
     "calibration": ("calibration:run", 1_000_000),
+    "transforms": ("transforms:run", 150_000),
+    "finetune": ("finetune:on_cpu", 100_000),
 }
 """A function from a size to a `Row`, and the size. Each also runs at a tenth of it, as `<name>_small`."""
-GPU: dict[str, tuple[str, int]] = {}
+GPU = {"gpu_finetune": ("finetune:on_gpu", 100_000), "gpu_spunet": ("gpu_spunet:run", 100_000)}
 """The same, for a machine with CUDA."""
 COMMANDS = ("sweep", "cheap_trials", "search", "register", "scale")
 """Modules whose `run()` times whole commands, for many minutes, and returns a list of `Row`."""

@@ -29,14 +29,14 @@ def scene(points: int, unlabelled: int) -> tuple[Tensor, Tensor, Tensor, Tensor]
     return feat, raw, torch.where(true < BASE, true, -1), prototypes
 
 
-def broadcast(feat: Tensor, raw: Tensor, given: Tensor, prototypes: Tensor) -> Tensor:
+def broadcast(feat: Tensor, raw: Tensor, given: Tensor, prototypes: Tensor, pasted: Tensor | None = None) -> Tensor:
     target, adaptive = given.clone(), prototypes.clone()
     for novel in range(NOVEL):
         predicted = raw == BASE + novel
         similar = functional.cosine_similarity(feat[predicted].mean(dim=0), prototypes[novel], dim=0) >= SETTINGS.tau
         if similar and (gained := predicted & (given == -1)).any():
             target[gained], adaptive[novel] = BASE + novel, feat[gained].mean(dim=0)
-    empty = target == -1
+    empty = target == -1 if pasted is None else (target == -1) & ~pasted
     best, nearest = functional.cosine_similarity(feat[empty][:, None], adaptive[None], dim=2).max(dim=1)
     target[empty] = torch.where(best >= SETTINGS.delta, nearest + BASE, -1)
     return target

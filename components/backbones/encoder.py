@@ -15,6 +15,7 @@ from components.data.scene import Scene
 from components.errors import BadInput
 from components.parts import build
 from components.sparse.voxels import voxelise
+from components.transfer import staged
 
 CHANNELS = {"colour": 3, "normal": 3, "one": 1, "height": 1, "intensity": 1, "above_ground": 1}
 BRIGHTEST = 2
@@ -37,10 +38,17 @@ class Encoder(nn.Module):
 
     def collate(self, crops: Sequence[tuple[Sample | Scene, np.ndarray]]) -> Voxels:
         """Batch crops that have one point in each of their (M, 3) cells."""
+        return self.stage(crops).to(self.device)
+
+    def stage(self, crops: Sequence[tuple[Sample | Scene, np.ndarray]]) -> Voxels:
+        """Do the part of `collate` that is on the host, as a loader thread may."""
         sites = [np.insert(cells, 0, place, axis=1) for place, (_, cells) in enumerate(crops)]
         coord = [points.coord for points, _ in crops]
         feat = [np.hstack([self._input(points, name) for name in self.inputs], dtype=np.float32) for points, _ in crops]
-        return Voxels(*(torch.from_numpy(np.concatenate(parts)).to(self.device) for parts in (sites, coord, feat)))
+        device = self.device
+        return Voxels(
+            staged(sites, device, torch.int32), *(staged(own, device, torch.float32) for own in (coord, feat))
+        )
 
     def _input(self, points: Sample | Scene, name: str) -> np.ndarray:
         if name == "colour":

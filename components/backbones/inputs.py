@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 
@@ -15,3 +16,7 @@ class Voxels:
     """(M, 3) float32: the point, in metres."""
     feat: Tensor
     """(M, channels) float32."""
+
+    def to(self, device: torch.device) -> "Voxels":
+        """Copy them from the host, which does not wait for that."""
+        return Voxels(*(part.to(device, non_blocking=True) for part in (self.sites, self.coord, self.feat)))

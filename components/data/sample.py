@@ -45,6 +45,7 @@ class Sample:
     def join(cls, samples: Sequence["Sample"]) -> "Sample":
         return cls(**{name: np.concatenate([sample.arrays[name] for sample in samples]) for name in samples[0].arrays})
 
-    def take(self, rows: np.ndarray) -> "Sample":
-        """Return the points at the indices `rows`."""
-        return Sample(**{name: field.take(rows, axis=0) for name, field in self.arrays.items()})
+    def take(self, rows: np.ndarray, **given: np.ndarray) -> "Sample":
+        """Return the points at the indices `rows`, with the fields that are `given` in place of their own."""
+        taken = {name: field.take(rows, axis=0) for name, field in self.arrays.items() if name not in given}
+        return Sample(**taken, **given)

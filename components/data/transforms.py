@@ -1,13 +1,13 @@
 """From a full-resolution sample to the augmented crop that a network trains on."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numba
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 from scipy.spatial.transform import Rotation
 
+from components.data.elastic import distort
+from components.data.noise import add_noise
 from components.data.sample import Sample
 from components.data.settings import Augment, Region
 from components.sparse.voxels import bounds, voxelise
@@ -27,16 +27,19 @@ def training_crop(
     if rng.random() < augment.dropout and len(rows) > 1:
         rows = np.sort(rng.choice(rows, int(len(rows) * (1 - DROPPED_SHARE)), replace=False, shuffle=False))
     turn = _random_turn(augment, rng)
-    coord = _move(sample.coord.take(rows, axis=0), turn, augment, rng)
+    coord = _move(sample.coord, rows, turn, augment, rng)
 
     grid = voxelise(coord, voxel_size, rng=rng)
-    kept = _around_random_point(coord[grid.picks], max_voxels, rng)
-    picks = grid.picks[kept]
-    crop = sample.take(rows[picks])
-    colour = _recolour(crop.color, augment, rng)
+    picks, cells = grid.picks, grid.cells
+    if len(picks) > max_voxels:
+        kept = _around_random_point(coord, picks, max_voxels, rng)
+        picks, cells = picks.take(kept), cells.take(kept, axis=0)
+    rows, coord = rows.take(picks), coord.take(picks, axis=0)
     # Heights stay as they are, since a network may read them.
-    coord = coord[picks] - foot(coord[picks]) * np.array([1, 1, 0], dtype=np.float32)
-    return replace(crop, coord=coord, color=colour, normal=crop.normal @ turn), grid.cells[kept]
+    for column, middle in zip(coord.T[:2], foot(coord)[:2], strict=True):
+        column -= middle
+    colour = _recolour(sample.color.take(rows, axis=0), augment, rng)
+    return sample.take(rows, coord=coord, color=colour, normal=_turned(sample.normal, rows, turn)), cells
 
 
 def cut(sample: Sample, region: Region, rng: np.random.Generator) -> Sample:
@@ -72,55 +75,57 @@ def _random_turn(augment: Augment, rng: np.random.Generator) -> np.ndarray:
     return (Rotation.from_euler("zxy", angles).as_matrix().T * mirror).astype(np.float32)
 
 
-def _move(coord: np.ndarray, turn: np.ndarray, augment: Augment, rng: np.random.Generator) -> np.ndarray:
-    coord = coord @ (turn * np.float32(rng.uniform(1 - augment.scale, 1 + augment.scale)))
+def _move(
+    coord: np.ndarray, rows: np.ndarray, turn: np.ndarray, augment: Augment, rng: np.random.Generator
+) -> np.ndarray:
+    coord = _turned(coord, rows, turn * np.float32(rng.uniform(1 - augment.scale, 1 + augment.scale)))
     if augment.jitter:
-        coord += np.float32(augment.jitter) * rng.standard_normal(coord.shape, dtype=np.float32).clip(-4, 4)
+        add_noise(coord, augment.jitter, rng)
     if rng.random() < augment.elastic:
         for cell, strength in augment.elastic_passes:
             distort(coord, cell, strength, rng)
     return coord
 
 
-def distort(coord: np.ndarray, cell: float, strength: float, rng: np.random.Generator) -> None:
-    """Shift (N, 3) points, in place, along a smooth random field."""
-    low, high = bounds(coord)
-    field = rng.standard_normal((*((high - low) // cell).astype(int) + 4, 3), dtype=np.float32)
-    for axis in (0, 1, 2) * 2:
-        field = uniform_filter1d(field, 3, axis=axis, mode="constant")
-    _add_trilinear(coord, field * np.float32(strength), low - np.float32(cell), cell)
+@numba.njit(cache=True, nogil=True)
+def _turned(vectors: np.ndarray, rows: np.ndarray, turn: np.ndarray) -> np.ndarray:
+    """Return `vectors[rows] @ turn`. Here and below, numpy would be slow because a row has only three numbers."""
+    out = np.empty((len(rows), 3), dtype=np.float32)
+    for place, row in enumerate(rows):
+        x, y, z = vectors[row, 0], vectors[row, 1], vectors[row, 2]
+        for axis in range(3):
+            out[place, axis] = x * turn[0, axis] + y * turn[1, axis] + z * turn[2, axis]
+    return out
+
+
+def _around_random_point(coord: np.ndarray, rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return the sorted places in `rows` of the `count` points nearest to a random one."""
+    kept = np.zeros(len(rows), dtype=bool)
+    kept[np.argpartition(_squared_distances(coord, rows, coord[rng.choice(rows)]), count)[:count]] = True
+    return np.flatnonzero(kept)
 
 
 @numba.njit(cache=True, nogil=True)
-def _add_trilinear(coord: np.ndarray, field: np.ndarray, corner: np.ndarray, cell: float) -> None:
-    for point in range(len(coord)):
-        x = (coord[point, 0] - corner[0]) / cell
-        y = (coord[point, 1] - corner[1]) / cell
-        z = (coord[point, 2] - corner[2]) / cell
-        for i in range(int(x), int(x) + 2):
-            for j in range(int(y), int(y) + 2):
-                for k in range(int(z), int(z) + 2):
-                    weight = (1 - abs(x - i)) * (1 - abs(y - j)) * (1 - abs(z - k))
-                    for axis in range(3):
-                        coord[point, axis] += weight * field[i, j, k, axis]
-
-
-def _around_random_point(coord: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Return the sorted indices of the `count` points nearest to a random one."""
-    if len(coord) <= count:
-        return np.arange(len(coord))
-    offset = coord - coord[rng.integers(len(coord))]
-    return np.sort(np.argpartition(np.einsum("ij,ij->i", offset, offset), count)[:count])
+def _squared_distances(coord: np.ndarray, rows: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    out = np.empty(len(rows), dtype=coord.dtype)
+    for place, row in enumerate(rows):
+        x, y, z = coord[row, 0] - centre[0], coord[row, 1] - centre[1], coord[row, 2] - centre[2]
+        out[place] = x * x + y * y + z * z
+    return out
 
 
 def _recolour(color: np.ndarray, augment: Augment, rng: np.random.Generator) -> np.ndarray:
     color = color.astype(np.float32)
     if rng.random() < augment.contrast:
-        low, high = bounds(color)
-        stretched = np.where(high > low, (color - low) * 255 / np.maximum(high - low, 1), color)
-        color += rng.random() * (stretched - color)
+        blend = rng.random()
+        for channel, low, high in zip(color.T, *bounds(color), strict=True):
+            if high > low:
+                channel += blend * ((channel - low) * 255 / max(high - low, 1) - channel)
     if rng.random() < COLOUR_CHANCE:
-        color = (color + rng.uniform(-1, 1, 3).astype(np.float32) * augment.colour_shift).clip(0, 255)
+        for channel, shift in zip(color.T, rng.uniform(-1, 1, 3).astype(np.float32), strict=True):
+            channel += shift * np.float32(augment.colour_shift)
+        color.clip(0, 255, out=color)
     if rng.random() < COLOUR_CHANCE:
-        color = (color + rng.standard_normal(color.shape, dtype=np.float32) * augment.colour_noise).clip(0, 255)
+        color += rng.standard_normal(color.shape, dtype=np.float32) * augment.colour_noise
+        color.clip(0, 255, out=color)
     return color

@@ -22,9 +22,12 @@ class Features:
     voxel: Tensor
     """(N,) int64: each point's row in `feat`."""
 
-    def count(self, points: Tensor | slice) -> Tensor:
-        """Return how many of the chosen points each voxel has, as (M,) floats."""
-        return torch.bincount(self.voxel[points], minlength=len(self.feat)).to(self.feat.dtype)
+    def count(self, rows: Tensor | slice = slice(None), counted: Tensor | None = None) -> Tensor:
+        """Return as (M,) floats how many of the points `rows` each voxel has. A mask `counted` leaves some out."""
+        voxel = self.voxel[rows]
+        # Unlike `bincount` and indexing by a mask, this needs no size from the device.
+        each = self.feat.new_ones(len(voxel)) if counted is None else counted.to(self.feat.dtype)
+        return self.feat.new_zeros(len(self.feat)).index_add_(0, voxel, each)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from components.data.support import Shot, by_class
 from components.fewshot.evidence import Evidence, Features
 from components.fewshot.settings import Labels
 from components.parts import build
+from components.transfer import sent
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class PseudoLabels:
 
 def lifted(vlm: Any, compact: Tensor, voxel: np.ndarray) -> Features:
     """Return a VLM's compact output in the text embeddings' space."""
-    return Features(vlm.lift(compact.float()), torch.tensor(voxel, dtype=torch.int64, device=compact.device))
+    return Features(vlm.lift(compact.float()), sent(voxel, compact.device, torch.int64))
 
 
 def support_prototypes(shots: Sequence[Shot], features_of: Callable[[int], Features]) -> Tensor:
@@ -37,7 +38,7 @@ def support_prototypes(shots: Sequence[Shot], features_of: Callable[[int], Featu
         total, points = torch.tensor(0.0), 0
         for shot in own:
             features = features_of(shot.scene)
-            total = total + features.count(torch.tensor(shot.rows, device=features.feat.device)) @ features.feat
+            total = total + features.count(sent(shot.rows, features.feat.device, torch.int64)) @ features.feat
             points += len(shot.rows)
         return total / points
 
@@ -54,7 +55,7 @@ def evidence_of(
 ) -> Evidence:
     """`raw` is the (M,) `best_class`, and `unlabelled` an (N,) mask."""
     predicted = (raw - num_base).clamp(min=UNLABELLED)
-    counts = features.count(slice(None)), features.count(unlabelled)
+    counts = features.count(), features.count(counted=unlabelled)
     return Evidence(features.feat, predicted, *counts, prototypes, settings)
 
 

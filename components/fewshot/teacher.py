@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from torch import Tensor
 
 from components.data.sample import Sample
 from components.data.scene import UNLABELLED
 
 
-class Teacher(Protocol):
-    def targets(self, crop: Sample) -> np.ndarray:
-        """Return (N,) labels for a mixed, augmented crop. A given label is never changed."""
+class LiveTeacher(Protocol):
+    def targets(self, crop: Sample) -> Tensor:
+        """Return (N,) int64 labels for a mixed, augmented crop, on the device. A given label is never changed."""
 
 
 @dataclass(frozen=True)
 class CachedTeacher:
-    """Looks each point up in the pseudo-labels of the clean, whole scene that it came from."""
+    """Looks each point up in the pseudo-labels of the clean, whole scene that it came from. Loader threads do that."""
 
     labels: Sequence[Mapping[str, np.ndarray]]
     """For each training scene, the `selected` and `target` of its `PseudoLabels`."""
@@ -31,3 +32,6 @@ class CachedTeacher:
             # Selection reaches pasted surroundings, and infilling does not.
             target[points] = np.where(crop.pasted[points], labels["selected"][rows], labels["target"][rows])
         return target
+
+
+Teacher = CachedTeacher | LiveTeacher

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from components.errors import BadInput
 from components.sparse import builtin
@@ -25,8 +24,6 @@ class Level:
     def __init__(self, sites: Tensor, shape: Shape | None = None) -> None:
         if sites.ndim != 2 or sites.shape[1] != 4 or sites.dtype not in (torch.int32, torch.int64):
             raise ValueError(f"sites must be int32 or int64 of shape (M, 4), got {sites.dtype} {tuple(sites.shape)}")
-        if len(sites) and sites.min() < 0:
-            raise ValueError(f"sites must not be negative, got {int(sites.min())}")
         self.sites, self.shape = sites, shape
         self.extents = _extents(sites)
         """The largest scene, x, y and z, each plus one."""
@@ -96,17 +93,23 @@ class Level:
             shape = (self.shape[0] // 2, self.shape[1] // 2, self.shape[2] // 2)
             rows = rows[(sites[:, 1:] < 2 * sites.new_tensor(shape)).all(dim=1)]
             sites = sites[rows]
-        halves = sites >> sites.new_tensor([0, 1, 1, 1])
+        halves = sites >> torch.arange(4, dtype=sites.dtype, device=sites.device).clamp(max=1)  # all but the scene
         keys, parent = torch.unique(_keys(halves, _strides(self.extents)), return_inverse=True)
         coarse = halves.new_empty(len(keys), 4).index_copy_(0, parent, halves)
         offset = _keys(sites[:, 1:] & 1, (4, 2, 1))
-        by_offset = offset.to(torch.uint8).argsort(stable=True)
-        starts = functional.pad(torch.bincount(offset, minlength=8).cumsum(0), (1, 0)).cpu()
+        ordered, by_offset = offset.to(torch.uint8).sort(stable=True)
+        starts = torch.searchsorted(ordered, torch.arange(9, dtype=torch.uint8, device=sites.device)).cpu()
         return Level(coarse, shape), Pairs(rows[by_offset].int(), parent[by_offset].int(), starts, len(self), len(keys))
 
 
 def _extents(sites: Tensor) -> tuple[int, ...]:
-    return tuple(int(column.max()) + 1 for column in sites.T) if len(sites) else (1, 1, 1, 1)
+    if not len(sites):
+        return 1, 1, 1, 1
+    # Read together, so that the host waits for the device once.
+    lowest, *highest = torch.stack([sites.min(), *(column.max() for column in sites.T)]).tolist()
+    if lowest < 0:
+        raise ValueError(f"sites must not be negative, got {lowest}")
+    return tuple(value + 1 for value in highest)
 
 
 def _strides(extents: tuple[int, ...], margin: int = 0) -> tuple[int, ...]:

@@ -10,13 +10,19 @@ from components.sparse.pairs import Pairs
 
 
 def matches(keys: Tensor, steps: Tensor) -> list[tuple[Tensor, Tensor]]:
-    found = []
-    for step in steps.flatten().tolist():
-        wanted = keys + step
-        source = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
-        target = (keys[source] == wanted).nonzero()[:, 0]
-        found.append((source[target].int(), target.int()))
-    return found
+    """The host waits for the device twice, however many offsets there are."""
+    table = torch.empty((*steps.shape, len(keys)), dtype=torch.int32, device=keys.device)
+    along = torch.arange(steps.shape[1], device=keys.device)[:, None]
+    # A run at a time, which bounds the memory that 64-bit keys take.
+    for run, first in enumerate(steps[:, 0].tolist()):
+        wanted = keys + (along + first)
+        nearest = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
+        table[run] = torch.where(keys[nearest] == wanted, nearest, -1)
+    table = table.flatten(0, 1)
+    found = table >= 0
+    offset, target = found.nonzero(as_tuple=True)
+    counts = found.sum(dim=1).tolist()
+    return list(zip(table[offset, target].split(counts), target.int().split(counts), strict=True))
 
 
 def convolve(feat: Tensor, weight: Tensor, pairs: Pairs, *, back: bool = False) -> Tensor:

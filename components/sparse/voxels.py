@@ -33,14 +33,10 @@ def voxelise(
     keys, picks, voxel, fits = _group(coord, origin.astype(np.float64), size, ranks)
     if not fits:
         raise BadInput(f"points must be finite, and within {size * 2**AXIS_BITS:,.0f} m above the grid's corner")
-    order = np.argsort(keys)
-    place = np.empty(len(order), dtype=np.int32)
-    place[order] = np.arange(len(order))
-    cells = (keys[order, None] >> np.array([2 * AXIS_BITS, AXIS_BITS, 0])) & (2**AXIS_BITS - 1)
-    return Voxelised(cells.astype(np.int32), picks[order], place[voxel])
+    return Voxelised(*_renumbered(_sorting_order(keys), keys, picks, voxel))
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def bounds(coord: np.ndarray) -> np.ndarray:
     """Return the (2, 3) lowest and highest corner. numpy is slow to reduce along the long axis of a narrow array."""
     box = np.empty((2, 3), dtype=coord.dtype)
@@ -52,7 +48,7 @@ def bounds(coord: np.ndarray) -> np.ndarray:
     return box
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _group(
     coord: np.ndarray, origin: np.ndarray, size: float, ranks: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
@@ -86,3 +82,50 @@ def _group(
         if rank < lowest[table[slot]]:
             lowest[table[slot]], picks[table[slot]] = rank, point
     return keys[:count], picks[:count], voxel, True
+
+
+def _sorting_order(keys: np.ndarray) -> np.ndarray:
+    """With each key's place in its low bits, a plain sort gives the order, several times quicker than `argsort`."""
+    bits = len(keys).bit_length()
+    tagged, fits = _tagged(keys, bits)
+    if not fits:
+        return np.argsort(keys)
+    tagged.sort()
+    tagged &= 2**bits - 1
+    return tagged
+
+
+@numba.njit(cache=True, nogil=True)
+def _tagged(keys: np.ndarray, bits: int) -> tuple[np.ndarray, bool]:
+    """Pack the cells as tightly as their extents allow, above `bits` for their place. Say whether they fit."""
+    used = 0
+    for key in keys:
+        used |= key
+    xs, ys, zs = _unpacked(used)
+    tagged = np.empty_like(keys)
+    for place in range(len(keys)):
+        x, y, z = _unpacked(keys[place])
+        tagged[place] = ((x * (ys + 1) + y) * (zs + 1) + z) << bits | place
+    return tagged, (xs + 1.0) * (ys + 1) * (zs + 1) < 2.0 ** (62 - bits)
+
+
+@numba.njit(cache=True, nogil=True)
+def _renumbered(
+    order: np.ndarray, keys: np.ndarray, picks: np.ndarray, voxel: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the fields of `Voxelised`, with the voxels in `order`. `voxel` is changed in place."""
+    cells, ordered = np.empty((len(order), 3), dtype=np.int32), np.empty_like(order)
+    places = np.empty(len(order), dtype=np.int32)
+    for place in range(len(order)):
+        old = order[place]
+        cells[place, 0], cells[place, 1], cells[place, 2] = _unpacked(keys[old])
+        ordered[place], places[old] = picks[old], place
+    for point in range(len(voxel)):
+        voxel[point] = places[voxel[point]]
+    return cells, ordered, voxel
+
+
+@numba.njit(inline="always")
+def _unpacked(key: int) -> tuple[int, int, int]:
+    mask = (1 << AXIS_BITS) - 1
+    return key >> 2 * AXIS_BITS, key >> AXIS_BITS & mask, key & mask

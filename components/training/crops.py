@@ -1,7 +1,9 @@
 """The stream of training crops."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from torch import nn
@@ -10,6 +12,7 @@ from components.data.sample import Sample
 from components.data.scene import Scene
 from components.data.transforms import cut, overlay, training_crop
 from components.randomness import stream
+from components.training.loading import Ahead
 from components.training.loop import Losses, Task
 from components.training.optimisers import Updater
 from components.training.settings import SceneTraining
@@ -33,24 +36,30 @@ class Crops:
     mix: Callable[[Sample, np.random.Generator], Sample] | None = None
     names: Sequence[str] = ()
     """The scenes' names, for error messages."""
-    ready: dict[int, list[tuple[Sample, np.ndarray]]] = field(default_factory=dict, init=False)
-    """The groups that were made ahead of their turn."""
 
-    def task(self, model: nn.Module, updaters: Sequence[Updater], losses: Callable[[int], Losses]) -> Task:
-        """Return the training that the settings describe. `losses` passes its argument on to `batch`."""
+    def task(
+        self,
+        model: nn.Module,
+        updaters: Sequence[Updater],
+        losses: Callable[[int], Losses],
+        ahead: Ahead[Any] | None = None,
+    ) -> Task:
+        """Return the training that the settings describe. `losses` passes its argument on to `ahead`, or `batch`."""
         steps, groups, precision = self.steps(self.settings.epochs), self.settings.groups, self.settings.precision
-        return Task(model, updaters, losses, steps, self.seed, groups, precision, self._describe, self._load)
+        load = (ahead or self.batch).load
+        return Task(model, updaters, losses, steps, self.seed, groups, precision, self._describe, load)
 
     def steps(self, epochs: int) -> int:
         """Return the steps that `epochs` passes take. A batch may span two passes."""
         return -(-epochs * len(self.scenes) // self.settings.batch_size)
 
-    def batch(self, group: int) -> list[tuple[Sample, np.ndarray]]:
-        """Return each crop of a group, counted from the start, with its (M, 3) cells."""
-        return self.ready.pop(group, None) or self._make(group)
+    @cached_property
+    def batch(self) -> Ahead[list[tuple[Sample, np.ndarray]]]:
+        """Gives each crop of a group, counted from the start, with its (M, 3) cells."""
+        return Ahead(self._make)
 
-    def _load(self, group: int) -> None:
-        self.ready[group] = self._make(group)
+    def augmented(self, sample: Sample, rng: np.random.Generator) -> tuple[Sample, np.ndarray]:
+        return training_crop(sample, self.settings.augment, self.voxel_size, self.settings.crop, rng)
 
     def _make(self, group: int) -> list[tuple[Sample, np.ndarray]]:
         size = self.settings.batch_size // self.settings.groups
@@ -74,4 +83,4 @@ class Crops:
             sample = cut(sample, self.settings.region, rng)
         if self.mix and within_region:
             sample = self.mix(sample, rng)
-        return training_crop(sample, self.settings.augment, self.voxel_size, self.settings.crop, rng)
+        return self.augmented(sample, rng)

@@ -3,8 +3,24 @@
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Generic, TypeVar
 
 AHEAD_PER_LOADER = 2
+T = TypeVar("T")
+
+
+class Ahead(Generic[T]):
+    """A function of a group, whose result `load` can make beforehand."""
+
+    def __init__(self, make: Callable[[int], T]) -> None:
+        self.make = make
+        self.ready: dict[int, T] = {}
+
+    def load(self, group: int) -> None:
+        self.ready[group] = self.make(group)
+
+    def __call__(self, group: int) -> T:
+        return self.ready.pop(group) if group in self.ready else self.make(group)
 
 
 def loaded(groups: Sequence[int], load: Callable[[int], None], loaders: int) -> Generator[int, None, None]:

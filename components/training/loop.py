@@ -72,7 +72,9 @@ def train(
     team, add = team or Team(), partial(_add_gradients, task, scaler, device)
     team.agree_on(step)
     own = range(start * task.groups + team.rank, end * task.groups, team.size)
-    with closing(loaded(own, task.load, team.loaders)) as groups:
+    # A GPU would stand idle while the thread that feeds it made crops.
+    loaders = team.loaders or int(device != "cpu")
+    with closing(loaded(own, task.load, loaders)) as groups:
         while step < end:
             if found := list(filter(None, team.accumulate(task.model, islice(groups, task.groups // team.size), add))):
                 for updater in task.updaters:

@@ -10,10 +10,12 @@ from components.backbones.encoder import Encoder
 from components.backbones.inputs import Voxels
 from components.data.scene import UNLABELLED
 from components.training.crops import Crops
+from components.training.loading import Ahead
 from components.training.loop import Losses, Task
 from components.training.losses import cross_entropy, lovasz_softmax
 from components.training.optimisers import Updater
 from components.training.settings import Supervised
+from components.transfer import staged
 
 
 def supervised_task(
@@ -21,13 +23,17 @@ def supervised_task(
 ) -> Task:
     class_weight = _class_weights(crops, num_classes, settings.balance).to(model.device) if settings.balance else None
 
-    def losses(group: int) -> Losses:
+    @Ahead
+    def inputs(group: int) -> tuple[Voxels, Tensor]:
         batch = crops.batch(group)
-        label = np.concatenate([crop.label for crop, _ in batch])
+        return model.stage(batch), staged([crop.label for crop, _ in batch], model.device, torch.int64)
+
+    def losses(group: int) -> Losses:
+        voxels, label = inputs(group)
         if (label == UNLABELLED).all():
             return {}
-        logits = logits_of(model.collate(batch)).float()
-        target = torch.from_numpy(label).to(model.device, torch.int64)
+        target = label.to(model.device, non_blocking=True)
+        logits = logits_of(voxels.to(model.device)).float()
         entropy = cross_entropy(logits, target, class_weight)
         if not settings.lovasz:
             return {"loss": entropy}
@@ -39,7 +45,7 @@ def supervised_task(
     updaters = [Updater([found for found in model.parameters() if found not in in_blocks], settings.optimiser)]
     if blocks:
         updaters.append(Updater(blocks, settings.optimiser, settings.block_share))
-    return crops.task(model, updaters, losses)
+    return crops.task(model, updaters, losses, inputs)
 
 
 def _class_weights(crops: Crops, num_classes: int, balance: float) -> Tensor:

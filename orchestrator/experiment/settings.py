@@ -60,7 +60,7 @@ class Needs:
     gpus: Annotated[float, Range(at_least=0, at_most=1)] = 1.0
     """Where the run uses GPUs: a whole one, a fraction for steps that fit on one together, or 0 for the CPU."""
     loaders: Whole = 0
-    """Further CPUs, which make a training's crops ahead of their turn."""
+    """Further CPUs, which make a training's crops ahead of their turn. On a GPU, one thread does so even with 0."""
 
     def __post_init__(self) -> None:
         if 0 < self.gpus < 0.01:

@@ -11,6 +11,7 @@ from components.fewshot.evidence import Features
 from components.fewshot.pseudo_labels import best_class, evidence_of, lifted, pseudo_label, support_prototypes
 from components.fewshot.settings import Labels
 from components.fewshot.thresholds import useful_ranges
+from components.transfer import sent
 from components.vlm.settings import VLM
 from orchestrator.graph.context import Artifact, Context, Making, Shard, Shards
 from orchestrator.steps.views import Lazy, as_labels, as_shots
@@ -60,7 +61,7 @@ def _scenes(
     vectors, labels = torch.tensor(text[0]["vectors"], device=context.device), as_labels(given)
 
     def scene(index: int) -> tuple[Features, Tensor, Tensor, Tensor, int]:
-        seen, known = features_of(index), torch.tensor(labels[index], device=context.device).long()
+        seen, known = features_of(index), sent(labels[index], vectors.device, torch.int64)
         return seen, best_class(seen, vectors), known, prototypes, len(vectors) - len(prototypes)
 
     return Lazy(len(given), scene)

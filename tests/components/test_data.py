@@ -4,15 +4,18 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import kstest
 
 from components.data.classes import relabel
+from components.data.elastic import distort
+from components.data.noise import add_noise
 from components.data.normals import estimate_normals
 from components.data.pointcept import PointceptFolder
 from components.data.sample import Sample
 from components.data.scene import Scene
 from components.data.settings import Augment, Region, S3DISSettings, SupportSettings
 from components.data.support import choose_scenes
-from components.data.transforms import cut, distort, training_crop
+from components.data.transforms import cut, training_crop
 from components.errors import BadInput
 from components.settings import BadSetting
 from components.sparse.voxels import voxelise
@@ -98,6 +101,20 @@ def test_elastic_distortion_moves_neighbours_together():
 
     assert 0.02 < np.abs(moved - line).mean() < 0.4
     assert np.abs(np.diff(moved - line, axis=0)).max() < 0.002
+
+
+def test_noise_is_gaussian_clipped_and_independent():
+    add_noise(values := np.ones((100_001, 3), np.float32), 2, np.random.default_rng(0))
+
+    assert kstest(values.ravel(), "norm", (1, 2)).pvalue > 0.01
+    assert np.abs(values - 1).max() == 8
+    np.testing.assert_allclose(np.corrcoef(values.T), np.eye(3), atol=0.01)
+
+
+def test_voxels_are_sorted_on_the_largest_grid_too():
+    cells = np.random.default_rng(0).integers(0, 2**21, (500, 3))
+
+    np.testing.assert_array_equal(voxelise(cells + 0.5, 1.0, np.zeros(3)).cells, np.unique(cells, axis=0))
 
 
 def test_estimated_normals_are_those_of_the_plane():

@@ -2,12 +2,11 @@ import os
 import subprocess
 import sys
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from numba.core.codegen import get_host_cpu_features
 from torch.nn import functional
 
@@ -81,22 +80,11 @@ def assert_equals_dense(name, widths, sites, shape, dtype=torch.float64, bounded
 
 
 @pytest.mark.parametrize("name", LAYERS)
-@settings(
-    max_examples=15,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
-)
-@given(
-    shape=st.tuples(*[st.integers(1, 7)] * 3),
-    widths=st.tuples(*[st.integers(1, 35)] * 2),
-    share=st.sampled_from([0.05, 0.4, 1.0]),
-    bounded=st.booleans(),
-)
-def test_outputs_and_gradients_equal_dense_convolution(device, name, shape, widths, share, bounded):
-    torch.manual_seed(0)
-    assert_equals_dense(name, widths, shuffled_sites(shape, share).to(device), shape, bounded=bounded)
+def test_outputs_and_gradients_equal_dense_convolution(device, name):
+    rng = np.random.default_rng(0)
+    for share, bounded in product([0.05, 0.4, 1.0], [False, True] * 3):
+        shape, widths = tuple(rng.integers(1, 8, 3).tolist()), rng.integers(1, 36, 2).tolist()
+        assert_equals_dense(name, widths, shuffled_sites(shape, share).to(device), shape, bounded=bounded)
 
 
 @pytest.mark.parametrize("name", ["size3", "down", "up"])
