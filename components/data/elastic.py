@@ -41,33 +41,29 @@ def _sum_of_three(lines: np.ndarray, step: int, out: np.ndarray) -> None:
 @numba.njit(cache=True, nogil=True, fastmath={"contract"})
 def _add_trilinear(coord: np.ndarray, field: np.ndarray, low: np.ndarray, per_metre: np.float32) -> None:
     """The (X, Y, Z, 3) `field` begins one cell below `low`."""
+    # Unsigned, which spares numba's test for a negative index.
+    flat, along_z = field.reshape(-1), np.uint64(3)
+    along_y = along_z * np.uint64(field.shape[2])
+    along_x = along_y * np.uint64(field.shape[1])
     for point in range(len(coord)):
         i, x = _cell_and_share(coord[point, 0] - low[0], per_metre)
         j, y = _cell_and_share(coord[point, 1] - low[1], per_metre)
         k, z = _cell_and_share(coord[point, 2] - low[2], per_metre)
-        one = np.uint32(1)
-        for axis in range(3):
-            near = _between(
-                _between(field[i, j, k, axis], field[i, j, k + one, axis], z),
-                _between(field[i, j + one, k, axis], field[i, j + one, k + one, axis], z),
-                y,
-            )
-            far = _between(
-                _between(field[i + one, j, k, axis], field[i + one, j, k + one, axis], z),
-                _between(field[i + one, j + one, k, axis], field[i + one, j + one, k + one, axis], z),
-                y,
-            )
-            coord[point, axis] += _between(near, far, x)
+        shift_x = shift_y = shift_z = np.float32(0)
+        for near, x_weight in ((i * along_x, np.float32(1) - x), (i * along_x + along_x, x)):
+            for line, y_weight in ((near + j * along_y, np.float32(1) - y), (near + j * along_y + along_y, y)):
+                for at, z_weight in ((line + k * along_z, np.float32(1) - z), (line + k * along_z + along_z, z)):
+                    weight = x_weight * y_weight * z_weight
+                    shift_x += weight * flat[at]
+                    shift_y += weight * flat[at + np.uint64(1)]
+                    shift_z += weight * flat[at + np.uint64(2)]
+        coord[point, 0] += shift_x
+        coord[point, 1] += shift_y
+        coord[point, 2] += shift_z
 
 
 @numba.njit(inline="always")
-def _cell_and_share(metres: float, per_metre: np.float32) -> tuple[np.uint32, np.float32]:
-    # Unsigned, which spares numba's test for a negative index.
+def _cell_and_share(metres: float, per_metre: np.float32) -> tuple[np.uint64, np.float32]:
     position = metres * per_metre + np.float32(1)
-    cell = np.uint32(position)
-    return cell, position - np.float32(cell)
-
-
-@numba.njit(inline="always")
-def _between(start: np.float32, end: np.float32, share: np.float32) -> np.float32:
-    return start + share * (end - start)
+    cell = np.int32(position)
+    return np.uint64(cell), position - np.float32(cell)

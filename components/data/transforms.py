@@ -33,12 +33,12 @@ def training_crop(
     picks, cells = grid.picks, grid.cells
     if len(picks) > max_voxels:
         kept = _around_random_point(coord, picks, max_voxels, rng)
-        picks, cells = picks.take(kept), cells.take(kept, axis=0)
-    rows, coord = rows.take(picks), coord.take(picks, axis=0)
+        picks, cells = picks.take(kept), _taken(cells, kept, np.int32)
+    rows, coord = rows.take(picks), _taken(coord, picks, np.float32)
     # Heights stay as they are, since a network may read them.
     for column, middle in zip(coord.T[:2], foot(coord)[:2], strict=True):
         column -= middle
-    colour = _recolour(sample.color.take(rows, axis=0), augment, rng)
+    colour = _recolour(_taken(sample.color, rows, np.float32), augment, rng)
     return sample.take(rows, coord=coord, color=colour, normal=_turned(sample.normal, rows, turn)), cells
 
 
@@ -88,8 +88,18 @@ def _move(
 
 
 @numba.njit(cache=True, nogil=True)
+def _taken(triples: np.ndarray, rows: np.ndarray, dtype: type) -> np.ndarray:
+    """Return `triples[rows]`. Here and below, numpy would be slow because a row has only three numbers."""
+    out: np.ndarray = np.empty((len(rows), 3), dtype=dtype)
+    for place in range(len(rows)):
+        row = rows[place]
+        out[place, 0], out[place, 1], out[place, 2] = triples[row, 0], triples[row, 1], triples[row, 2]
+    return out
+
+
+@numba.njit(cache=True, nogil=True)
 def _turned(vectors: np.ndarray, rows: np.ndarray, turn: np.ndarray) -> np.ndarray:
-    """Return `vectors[rows] @ turn`. Here and below, numpy would be slow because a row has only three numbers."""
+    """Return `vectors[rows] @ turn`."""
     out = np.empty((len(rows), 3), dtype=np.float32)
     for place, row in enumerate(rows):
         x, y, z = vectors[row, 0], vectors[row, 1], vectors[row, 2]
@@ -115,7 +125,7 @@ def _squared_distances(coord: np.ndarray, rows: np.ndarray, centre: np.ndarray) 
 
 
 def _recolour(color: np.ndarray, augment: Augment, rng: np.random.Generator) -> np.ndarray:
-    color = color.astype(np.float32)
+    """Change (N, 3) float32 colours in place, and return them."""
     if rng.random() < augment.contrast:
         blend = rng.random()
         for channel, low, high in zip(color.T, *bounds(color), strict=True):
