@@ -25,10 +25,10 @@ test: setup
 	$(PYTEST) --numprocesses 2 -m 'not slow'
 
 test-slow: setup
-	$(PYTEST) --numprocesses 3 -m slow
+	$(PYTEST) --numprocesses 2 -m slow
 
 test-all: setup
-	$(PYTEST) --numprocesses 3
+	$(PYTEST) --numprocesses 2
 
 # With the Python that is given, which needs only torch, numpy, scipy, numba and pytest. Fails if there is no GPU.
 test-gpu:

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +80,7 @@ class InProcess:
             key = key_of(step, inputs)
             if self.store.manifest(key) is None:
                 job = Job.of(step, key, inputs, self.store, checkpoint_seconds=300)
-                list(execute(context(job, models=self.models), self.store.read_blob))
+                list(execute(context(job, models=self.models), lru_cache(256)(self.store.read_blob)))
                 self.computed.append(step.name)
             manifests[step.id] = self.store.manifest(key)
         return manifests[target.id]

@@ -4,6 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+# Threads that spin while they wait would take the cores from the other test that is running.
+os.environ["OMP_WAIT_POLICY"] = "passive"
 # Ray would have its workers give way to every other test that is running.
 os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 
@@ -17,6 +19,7 @@ def own_cache(tmp_path_factory):
 
 LONGEST = (
     "test_real_rooms",
+    "test_real_names",
     "test_three_nodes",
     "test_cluster",
     "test_keys",

@@ -19,6 +19,7 @@ finetune: {epochs: 4, batch_size: 2, crop: 1000, optimiser: {rate: 0.03, schedul
 encode: {rows: 3000}
 generator: {steps: 30, rows: 32, noise: 16, hidden: 32, optimiser: {rate: 0.01}}
 heads: {steps: 40, rows: 128, fusion_width: 16, optimiser: {rate: 0.07}, fusion_optimiser: {rate: 0.05}}
+resources: {workers: 1}  # each further one loads torch three times
 search:
   space:
     labels.delta: {grid: [0.6, 0.9]}

@@ -1,12 +1,16 @@
 """Optimisers whose schedule is a function of the step, so that it has no state to carry."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.optim.adam import adam
+from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
 
 from components.training.settings import Optimiser
 from components.training.weights import Arrays, prefixed, to_arrays, to_tensors, under
@@ -30,32 +34,61 @@ def schedule(settings: Optimiser, progress: float) -> tuple[float, float]:
     return settings.rate * _cosine(1, 1e-4, falling), _cosine(0.85, 0.95, falling)
 
 
+class _Rule:
+    """torch's update functions, in the shape that `GradScaler` steps.
+
+    Its optimiser classes import the compiler, which would cost each worker over a second.
+    """
+
+    def __init__(self, parameters: list[nn.Parameter]) -> None:
+        self.param_groups = [{"params": parameters}]
+        self.memory: dict[int, dict[str, Tensor]] = {}
+        """By a parameter's place, from its first gradient on."""
+
+    @torch.no_grad()
+    def step(self, settings: Optimiser, rate: float, momentum: float) -> None:
+        found = [(place, own) for place, own in enumerate(self.param_groups[0]["params"]) if own.grad is not None]
+        parameters, gradients = [own for _, own in found], [own.grad for _, own in found]
+        shared: dict[str, Any] = {"lr": rate, "weight_decay": settings.weight_decay, "maximize": False}
+
+        def kept(name: str, start: Callable[[Tensor], Tensor] = torch.zeros_like) -> list[Any]:
+            for place, own in found:
+                if name not in self.memory.setdefault(place, {}):
+                    self.memory[place][name] = start(own)
+            return [self.memory[place][name] for place, _ in found]
+
+        given: tuple[Any, ...] = parameters, gradients
+        if settings.method == "sgd":
+            sgd(*given, kept("momentum_buffer"), momentum=momentum, dampening=0, nesterov=settings.nesterov, **shared)
+            return
+        steps = kept("step", lambda own: own.new_zeros((), dtype=torch.float32))
+        given += kept("exp_avg"), kept("exp_avg_sq"), [], steps
+        update = adam if settings.method == "adam" else adamw
+        update(*given, fused=True, amsgrad=False, beta1=momentum, beta2=0.999, eps=1e-8, **shared)
+
+
 class Updater:
     """Updates one group of parameters, which must already be on their device."""
 
     def __init__(self, parameters: Iterable[nn.Parameter], settings: Optimiser, rate_share: float = 1.0) -> None:
         self.settings = replace(settings, rate=settings.rate * rate_share)
-        method = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}[settings.method]
-        # Fused SGD leaves its momentum uninitialised when loss scaling skips the first step.
-        fused = settings.method != "sgd"
-        self.optimiser = method(parameters, lr=settings.rate, weight_decay=settings.weight_decay, fused=fused)
+        self.parameters = list(parameters)
+        self.rule: Any = _Rule(self.parameters)
 
     def step(self, progress: float, scaler: torch.amp.GradScaler) -> None:
-        rate, momentum = schedule(self.settings, progress)
-        (group,) = self.optimiser.param_groups
-        group["lr"] = rate
-        sgd = {"momentum": momentum, "nesterov": self.settings.nesterov}
-        group.update(sgd if self.settings.method == "sgd" else {"betas": (momentum, 0.999)})
-        scaler.step(self.optimiser)
-        self.optimiser.zero_grad()
+        scaler.step(self.rule, self.settings, *schedule(self.settings, progress))
+        for parameter in self.parameters:
+            parameter.grad = None
 
     def state(self) -> Arrays:
         arrays: Arrays = {}
-        for index, tensors in self.optimiser.state_dict()["state"].items():
-            arrays |= prefixed(f"{index}/", to_arrays(tensors))
+        for place, tensors in self.rule.memory.items():
+            arrays |= prefixed(f"{place}/", to_arrays(tensors))
         return arrays
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        indices = {int(name.split("/")[0]) for name in arrays}
-        state = {index: to_tensors(under(f"{index}/", arrays)) for index in sorted(indices)}
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
+        self.rule.memory = {
+            place: {name: kept.to(parameter.device) for name, kept in tensors.items()}
+            for place, parameter in enumerate(self.parameters)
+            if (tensors := to_tensors(under(f"{place}/", arrays)))
+        }

@@ -1,6 +1,8 @@
 import subprocess
 import sys
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -73,8 +75,32 @@ def test_steps_that_overflow_float16_leave_no_trace(method):
 
     assert state["scaler/scale"] == 65536 / 4
     np.testing.assert_equal(under("model/", state), before)
-    assert not any(array.any() for array in under("updater0/", state).values())
-    assert method == "adam" or not under("updater0/", state)
+    assert not under("updater0/", state)
+
+
+@pytest.mark.parametrize(
+    ("method", "theirs"),
+    [
+        ("adam", partial(torch.optim.Adam, betas=(0.8, 0.999), fused=True)),
+        ("adamw", partial(torch.optim.AdamW, betas=(0.8, 0.999), fused=True)),
+        ("sgd", partial(torch.optim.SGD, momentum=0.8, nesterov=True)),
+    ],
+)
+def test_updates_equal_those_of_torchs_optimisers_also_where_a_gradient_is_missing(method, theirs):
+    torch.manual_seed(0)
+    ours = [torch.nn.Parameter(torch.randn(5, 3)) for _ in range(2)]
+    others = deepcopy(ours)
+    updater = Updater(ours, Optimiser(method=method, rate=0.1, momentum=0.8, nesterov=True, weight_decay=0.01))
+    optimiser = theirs(others, lr=0.1, weight_decay=0.01)
+
+    for step in range(6):
+        for parameters in (ours, others):
+            sum(parameter.sin().sum() for parameter in parameters[step % 3 == 0 :]).backward()
+        updater.step(0, torch.amp.GradScaler("cpu", enabled=False))
+        optimiser.step()
+        optimiser.zero_grad()
+
+    torch.testing.assert_close(ours, others, rtol=0, atol=0)
 
 
 def test_in_float16_a_worker_with_nothing_to_learn_from_still_makes_the_teams_update():

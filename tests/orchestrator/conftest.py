@@ -87,7 +87,7 @@ def workdir(new_workdir):
 def swept(new_workdir):
     """A work folder in which the tiny search has run, from an empty store. Tests that change it work on a copy."""
     folder = new_workdir()
-    folder.output = folder.call("run", TINY)
+    folder.output = folder.call("run", TINY, "resources.workers=null")
     folder.first = folder.results()
     return folder
 

@@ -19,6 +19,7 @@ from tests.datasets import write_benchmark
 from tests.orchestrator.test_baseline_recipes import TINY_RECIPES
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
+ONE = "resources.workers=1"
 # Each table's dataset, base and novel classes, training split, head rate, δ, pre-training crop and thinning.
 SCANNET200 = "scannet200", 12, 45, "train", 0.001, 0.9, 102_400, None
 TABLES = {
@@ -234,7 +235,7 @@ def test_the_sample_runs_to_the_end_when_shrunk(table, samples, in_process):
 def test_one_row_of_a_table_runs_with_one_command(table, stand_ins, workdir):
     overrides = stand_ins(table("table4"))
 
-    out = workdir.call("run", EXPERIMENTS / "gfs_vl" / "table4.yaml", *overrides, "only=GFS-VL 5-shot").stdout
+    out = workdir.call("run", EXPERIMENTS / "gfs_vl" / "table4.yaml", *overrides, "only=GFS-VL 5-shot", ONE).stdout
 
     (row,) = workdir.results("gfs_vl_table4")["trials"]
     assert (row["variant"], row["tune"]) == ("GFS-VL 5-shot", None)
@@ -268,7 +269,7 @@ def test_a_search_on_a_benchmark_tunes_on_training_places_and_says_what_has_seen
 def test_the_full_size_sweep_runs_when_shrunk_and_trains_its_choice_again_on_the_whole_split(study, sweep, workdir):
     file, overrides = sweep
 
-    workdir.call("run", file, *overrides, "labels.tau=0.6", "labels.delta=0.9", "calibration.rho=1")
+    workdir.call("run", file, *overrides, "labels.tau=0.6", "labels.delta=0.9", "calibration.rho=1", ONE)
 
     results, computed = workdir.results("sweep_scannet200"), workdir.computed("sweep_scannet200")
     assert [trial["state"] for trial in results["trials"]] == ["finished"] * 8

@@ -10,7 +10,10 @@ from components.inference.model import Model
 from components.inference.segmentor import Segmentor
 from components.zeroshot.branches import Branches
 from orchestrator.graph.plan import plan
+from orchestrator.search.expand import read_study
+from orchestrator.store.digests import FileDigests
 from orchestrator.store.store import Store
+from tests.orchestrator.conftest import Computer
 
 pytestmark = pytest.mark.slow
 # Each half reaches this far past the middle, in metres.
@@ -18,15 +21,17 @@ OVERLAP = 1.0
 
 
 @pytest.fixture(scope="module")
-def searched(samples, new_workdir):
-    folder, results = new_workdir(), {"anyshot": [], "gfs_vl": []}
-    for seed in range(3):
-        for recipe, found in results.items():
-            folder.call(
-                "run", "experiments/s3dis.yaml", f"data.root={samples}/s3dis", f"seed={seed}", f"recipe={recipe}"
-            )
-            found.append(folder.results("s3dis"))
-    return folder, results
+def searched(samples, new_workdir, root):
+    """The first search is the whole command. The others spare Ray's start, which changes no score."""
+    folder, file, data = new_workdir(), root / "experiments" / "s3dis.yaml", f"data.root={samples}/s3dis"
+    folder.call("run", file, data)
+    computer, digests = Computer(folder.path / "store"), FileDigests(folder.path / "digests.json")
+
+    def search(recipe, seed):
+        return computer.follow(read_study(file, [data, f"seed={seed}", f"recipe={recipe}"], digests))[1]
+
+    anyshot = [folder.results("s3dis"), search("anyshot", 1), search("anyshot", 2)]
+    return folder, {"anyshot": anyshot, "gfs_vl": [search("gfs_vl", seed) for seed in range(3)]}
 
 
 def mean(results, score):
@@ -66,17 +71,3 @@ def test_a_room_labelled_in_overlapping_halves_agrees_with_the_whole(searched, s
 
         assert len(np.unique(whole)) >= 6
         assert (pieced == whole).mean() >= 0.99
-
-
-def test_names_teach_more_than_random_vectors_do(samples, workdir):
-    real = f"data.root={samples}/s3dis", f"text.table={samples}/embeddings/s3dis_glove_w2v.npz", "seeds=[0, 1, 2]"
-
-    def rows(name, *more):
-        workdir.call("run", f"experiments/semabc/{name}.yaml", *real, *more)
-        return [row["test"] for row in workdir.results(f"semabc_{name}")["variants"]]
-
-    named, random = rows("sample_s3dis", "only=[SemABC, SemABC with random name vectors]")
-    assert named["miou_novel"] >= random["miou_novel"] + 2
-    named, random, seen_only = rows("sample_s3dis_spunet")
-    assert named["miou_novel"] >= max(5, random["miou_novel"] + 2)
-    assert named["miou_base"] >= 0.75 * seen_only["miou_base"]
