@@ -295,6 +295,23 @@ def test_headers_and_lines_that_the_libraries_would_refuse(tmp_path):
         assert_keeps_everything(source, *labelled_copy(source, tmp_path))
 
 
+@pytest.mark.parametrize("text", [True, False])
+@pytest.mark.parametrize("faces", [[[0, 1, 2], [4, 3, 2]], [[0, 1, 2], [1, 2, 3, 4]], []])
+def test_a_mesh_keeps_its_faces_and_one_that_is_cut_short_is_refused(tmp_path, text, faces):
+    vertex = PlyData.read(save(tmp_path / "points.ply", COORD, COLOR))["vertex"]
+    face = np.array([(np.array(own), len(own)) for own in faces], [("vertex_indices", object), ("corners", "i2")])
+    PlyData([vertex, PlyElement.describe(face, "face")], text=text).write(source := tmp_path / "mesh.ply")
+    target, label = labelled_copy(source, tmp_path)
+
+    assert np.array_equal(read_scan(source).coord, COORD)
+    assert_keeps_everything(source, target, label)
+    assert [(own.tolist(), count) for own, count in PlyData.read(target)["face"]] == [(own, len(own)) for own in faces]
+    whole = source.read_bytes()
+    source.write_bytes(whole[: whole.rindex(b"\n", 0, -1) + 1] if text else whole[:-4])
+    with pytest.raises(BadInput, match="cut short"):
+        read_scan(source)
+
+
 def test_a_kitti_scan_becomes_a_ply_and_other_bytes_are_refused(tmp_path):
     source, table = tmp_path / "000000.bin", np.column_stack([COORD - 2, COLOR[:, 0] / 255]).astype("<f4")
     table.tofile(source)

@@ -1,6 +1,5 @@
 """PCD, through pypcd4."""
 
-import io
 from pathlib import Path
 from typing import Any
 
@@ -53,22 +52,25 @@ def write(target: Path, columns: Columns, _: Declared) -> None:
 
 def _load(path: Path) -> Any:
     """In ASCII files pypcd4 wants one space between values and none around them, which few writers keep to."""
-    from pypcd4 import PointCloud
+    from pypcd4 import MetaData, PointCloud
 
-    data = path.read_bytes()
-    if b"DATA ascii" in data[:HEADER_BYTES]:
-        lines = [words for line in data.splitlines() if (words := line.split())]
-        _declare_whole_colours(lines)
-        data = b"\n".join(map(b" ".join, lines))
-    return PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(data)))
+    with path.open("rb") as file:
+        if b"DATA ascii" not in file.read(HEADER_BYTES):
+            return PointCloud.from_path(path)
+    above, _, below = path.read_bytes().partition(b"DATA ascii")
+    header = {words[0]: words for line in above.decode().splitlines() if (words := line.split())}
+    lines = below.splitlines() if below.strip() else []
+    if lines:
+        _declare_whole_colours(header, lines)
+    metadata = MetaData.parse_header([*map(" ".join, header.values()), "DATA ascii"])
+    dtype = metadata.build_dtype()
+    return PointCloud(metadata, np.loadtxt(lines, dtype) if lines and metadata.points else np.empty(0, dtype))
 
 
-def _declare_whole_colours(lines: list[list[bytes]]) -> None:
+def _declare_whole_colours(header: dict[str, list[str]], lines: list[bytes]) -> None:
     """Some writers print a packed colour as an integer, under a header that calls it a float."""
-    body = lines.index([b"DATA", b"ascii"]) + 1
-    header = {words[0]: words for words in lines[:body]}
-    for place, name in enumerate(header[b"FIELDS"]):
-        if name.lower() in (b"rgb", b"rgba") and header[b"TYPE"][place] == b"F" and header[b"SIZE"][place] == b"4":
-            column = sum(map(int, header[b"COUNT"][1:place])) if b"COUNT" in header else place - 1
-            if all(word.isdigit() for words in lines[body:] for word in words[column : column + 1]):
-                header[b"TYPE"][place] = b"U"
+    for place, name in enumerate(header["FIELDS"]):
+        if name.lower() in ("rgb", "rgba") and header["TYPE"][place] == "F" and header["SIZE"][place] == "4":
+            column = sum(map(int, header["COUNT"][1:place])) if "COUNT" in header else place - 1
+            if all(word.isdigit() for line in lines for word in line.split()[column : column + 1]):
+                header["TYPE"][place] = "U"

@@ -1,10 +1,15 @@
 """PLY, through plyfile."""
 
+import io
+import re
 import shutil
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
+
+import numpy as np
 
 from components.data.formats.columns import Columns, scan_of
 from components.data.formats.labelled import as_records, kept_names, with_added
@@ -13,6 +18,10 @@ from components.data.formats.units import comments_of, declared_by_comments
 from components.errors import BadInput
 
 HEADER_BYTES = 2**16
+CORNERS = 3
+ELEMENT = re.compile(rb"^(\s*element\s+\S+\s+)(\d+)", re.MULTILINE)
+LENGTH = " length"
+"""Ends the name of a list's length. No property's name has a space."""
 
 
 def read(path: Path) -> Scan:
@@ -40,7 +49,7 @@ def copy(source: Path, target: Path, added: Columns) -> None:
         comments=old.comments,
     )
     elements = [vertex if element is old else element for element in data]
-    PlyData(elements, byte_order="<", comments=data.comments, obj_info=data.obj_info).write(str(target))
+    _save(PlyData(elements, byte_order="<", comments=data.comments, obj_info=data.obj_info), target)
 
 
 def write(target: Path, columns: Columns, declared: Declared) -> None:
@@ -65,9 +74,65 @@ def _load(path: Path) -> Any:
 
 
 def _parsed(path: str) -> Any:
-    """plyfile reads faces one by one, at seconds for a room, unless it is told their size. Most are triangles."""
+    """plyfile reads text, and faces of unknown size, one value at a time. Most faces are triangles."""
     from plyfile import PlyData, PlyElementParseError
 
-    with suppress(PlyElementParseError):
-        return PlyData.read(path, known_list_len={"face": {"vertex_indices": 3, "vertex_index": 3}})
+    with suppress(PlyElementParseError, ValueError):
+        triangles = {"face": {"vertex_indices": CORNERS, "vertex_index": CORNERS}}
+        return _from_text(path) or PlyData.read(path, known_list_len=triangles)
     return PlyData.read(path)
+
+
+def _from_text(path: str) -> Any:
+    """Return None for a binary file. Raise `ValueError` for other faces than triangles, or for any fault."""
+    from plyfile import PlyData
+
+    with Path(path).open("rb") as file:
+        header, end, _ = file.read(HEADER_BYTES).partition(b"end_header")
+        if not re.search(rb"^format\s+ascii", header, re.MULTILINE):
+            return None
+        data = PlyData.read(io.BytesIO(ELEMENT.sub(rb"\g<1>0", header) + end + b"\n"))
+        file.seek(len(header))
+        file.readline()
+        for element, (_, count) in zip(data, ELEMENT.findall(header), strict=True):
+            if int(count):
+                element.data = _records_of_lines(element, list(islice(file, int(count))))
+            if element.count != int(count):
+                raise ValueError("lines are missing")
+    return data
+
+
+def _records_of_lines(element: Any, lines: list[bytes]) -> np.ndarray:
+    if not any(map(bytes.strip, lines)):
+        raise ValueError("lines are missing")
+    records = np.loadtxt(lines, _with_triangles(element), comments=None, ndmin=1)
+    if any((records[name] != CORNERS).any() for name in records.dtype.names or () if name.endswith(LENGTH)):
+        raise ValueError("not every list is a triangle")
+    return records[[field.name for field in element.properties]]
+
+
+def _with_triangles(element: Any) -> np.dtype:
+    """Return an element's record as a file has it, if each list has three items."""
+    from plyfile import PlyListProperty
+
+    fields: list[tuple] = []
+    for field in element.properties:
+        if isinstance(field, PlyListProperty):
+            length, item = field.list_dtype("<")
+            fields += [(field.name + LENGTH, length), (field.name, item, CORNERS)]
+        else:
+            fields.append((field.name, field.dtype("<")))
+    return np.dtype(fields)
+
+
+def _save(data: Any, target: Path) -> None:
+    """plyfile writes faces one value at a time, so it is left only those that are not all triangles."""
+    if any(element.data.dtype.hasobject and element.count for element in data):
+        return data.write(str(target))
+    with target.open("wb") as file:
+        file.write(f"{data.header}\n".encode("ascii"))
+        for element in (element for element in data if element.count):
+            records = np.empty(element.count, _with_triangles(element))
+            for name in records.dtype.names or ():
+                records[name] = CORNERS if name.endswith(LENGTH) else element[name]
+            records.tofile(file)

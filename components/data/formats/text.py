@@ -120,7 +120,7 @@ def _parse(path: Path, layout: Layout) -> list[np.ndarray]:
 
     try:
         table = pandas.read_csv(
-            io.StringIO("\n".join([layout.lines[row] for row in layout.rows])),
+            io.BytesIO("\n".join([layout.lines[row] for row in layout.rows]).encode()),
             sep=r"\s+" if layout.separator == " " else layout.separator,
             decimal=decimal_mark(layout),
             header=None,
