@@ -1,7 +1,6 @@
 """How far apart a scan's points lie."""
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 SAMPLES = 2000
 SPARSEST, SPARSEST_VOXELS = 20, 3
@@ -12,7 +11,11 @@ def point_spacing(coord: np.ndarray, share: float = 0.5) -> float:
 
     With another `share`, it is the distance within which that share of the points have one.
     """
-    places = np.unique(coord, axis=0)
+    from scipy.spatial import cKDTree  # which planning should not wait for
+
+    # `np.unique` sorts rows several times slower.
+    places = coord.take(np.lexsort(coord.T[::-1]), axis=0)
+    places = places[np.diff(places, axis=0, prepend=np.nan).any(axis=1)]
     if len(places) < 2:
         return 0.0
     distance, _ = cKDTree(places, balanced_tree=False).query(places[:: max(1, len(places) // SAMPLES)], k=2)

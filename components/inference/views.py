@@ -13,8 +13,9 @@ from components.data import ground
 from components.data.formats.frame import Frame
 from components.data.formats.scan import Scan
 from components.data.formats.settings import TILE_VOXELS
-from components.data.normals import are_estimated, estimate_normals
+from components.data.normals import are_estimated
 from components.data.scene import Scene
+from components.inference.normals import normals_at
 from components.inference.shelf import INSET, Shelf
 from components.inference.tiling import CELL, Runs, Tile, tiles
 from components.sparse.voxels import voxelise
@@ -67,7 +68,7 @@ def views(encoder: Encoder, shelf: Shelf, every_point: bool = False, voxels: int
             scene, stand_in = scene.take(grid.picks), grid.voxel[stand_in]
         # Last, since only the points that the network sees need a normal.
         if "normal" in encoder.inputs and (missing := ~scene.normal.any(axis=1)).any():
-            scene.normal[missing] = estimate_normals(around, at=scene.coord[missing])
+            scene.normal[missing] = normals_at(around, scene.coord[missing])
         yield View(scene, origin, tile.runs.take(slice(tile.own)), stand_in)
 
 

@@ -10,10 +10,10 @@ from components.backbones.encoder import Encoder
 from components.data.examples import Example
 from components.data.formats.frame import Frame, localise
 from components.data.formats.settings import Options
-from components.data.normals import estimate_normals
 from components.data.scene import Scene
 from components.inference.card import Card
 from components.inference.fitness import check_fit
+from components.inference.normals import normals_at
 from components.inference.traits import traits
 from components.inference.views import FINE
 from components.registration.stage import staged
@@ -82,7 +82,7 @@ def draw_view(model: Encoder, example: Marked, bank: Arrays, rng: np.random.Gene
     origin = scene.coord.min(axis=0) - rng.uniform(0.01, 8, 3) * model.voxel_size
     if "normal" in model.inputs and not example.own_normals:
         seen = voxelise(scene.coord, model.voxel_size, origin).picks
-        scene.normal[seen] = estimate_normals(scene.coord, at=scene.coord[seen])
+        scene.normal[seen] = normals_at(scene.coord, scene.coord[seen])
     voxels, voxel = model.whole(scene, origin)
     level, share = Level(voxels.sites), np.bincount(voxel, mask) / np.bincount(voxel)
     # A thing that is thinner than a voxel fills none, and then has those of which it fills the most.

@@ -17,6 +17,7 @@ from components.data.settings import Augment, Region, S3DISSettings, SupportSett
 from components.data.support import choose_scenes
 from components.data.transforms import cut, training_crop
 from components.errors import BadInput
+from components.inference.normals import normals_at
 from components.settings import BadSetting
 from components.sparse.voxels import voxelise
 
@@ -123,6 +124,21 @@ def test_estimated_normals_are_those_of_the_plane():
 
     np.testing.assert_allclose(estimate_normals(coord), np.tile([-0.5, 0, 1] / np.hypot(0.5, 1), (500, 1)), atol=1e-3)
     assert np.linalg.norm(estimate_normals(coord[:1])) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("normals", [estimate_normals, normals_at])
+def test_estimated_normals_fit_the_nearest_points_however_many_repeat(normals):
+    rng = np.random.default_rng(0)
+    coord = rng.permutation(np.vstack([rng.random((300, 3)), np.full((200, 3), 2.0)]))
+    at = rng.random((400, 3)) * 1.2
+    patches = coord[np.linalg.norm(at[:, None] - coord, axis=2).argsort(axis=1)[:, :16]]
+    across = np.linalg.svd(patches - patches.mean(axis=1, keepdims=True))[2][:, 2]
+
+    np.testing.assert_allclose(normals(coord, at), across * np.sign(across.sum(axis=1))[:, None], atol=1e-5)
+    np.testing.assert_allclose(np.linalg.norm(normals(coord, coord), axis=1), 1, rtol=1e-6)
+    assert normals(coord, at[:0]).shape == (0, 3)
+    line = np.outer(rng.random(40), [1, 2, 3])
+    np.testing.assert_allclose(normals(line, line) @ [1, 2, 3], 0, atol=1e-5)
 
 
 def test_labels_are_mapped_by_name():
