@@ -28,16 +28,25 @@ def read_annotations(segments: Path, groups: Path, id_field: str, vertices: int)
         raise BadInput(f"{segments}: segIndices must hold whole numbers")
     if len(segment) != vertices:
         raise BadInput(f"{segments}: segIndices has {len(segment)} entries, but the mesh has {vertices} vertices")
+    order = segment.argsort()
+    segment = segment[order]
     for index, group in enumerate(_read_list(groups, "segGroups")):
         match group:
             case {"label": str(label), "segments": list(listed)} if (members := _whole_numbers(listed)) is not None:
                 if isinstance(number := group.get(id_field), int) and 0 <= number <= LARGEST_ID:
-                    yield Annotation(number, label, np.flatnonzero(np.isin(segment, members)))
+                    yield Annotation(number, label, np.sort(order[_places(segment, np.unique(members))]))
                     continue
         raise BadInput(
             f"{groups}, line {_line_of_group(read_text(groups), index)}: an object needs a label, a list of "
             f"segments, and an {id_field} from 0 to {LARGEST_ID}"
         )
+
+
+def _places(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return every place at which a sorted array has one of the values, without a pass over it."""
+    ends = ordered.searchsorted(values, side="right")
+    sizes = ends - ordered.searchsorted(values)
+    return np.arange(sizes.sum()) + (ends - sizes.cumsum()).repeat(sizes)
 
 
 def _read_list(path: Path, name: str) -> list[Any]:
