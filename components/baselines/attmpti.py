@@ -19,6 +19,8 @@ from components.training.losses import cross_entropy
 WAYS = 2
 WIDTH = 64
 DROPOUT = 0.1
+ROWS = 256
+"""Nodes whose distances to all others are held at once."""
 
 
 class AttMpti(Encoder):
@@ -73,24 +75,54 @@ def propagate(prototypes: Sequence[Tensor], query: Tensor, settings: Propagation
     """Return the (M, classes) rows of Z = (I - αS)⁻¹ Y that belong to the (M, d) query points."""
     nodes = torch.cat([*prototypes, query])
     nodes = nodes - nodes.mean(dim=0)  # spares the squared distances a cancellation
-    length = nodes.square().sum(dim=1)
-    squared = (length[:, None] + length - 2 * nodes @ nodes.T).fill_diagonal_(torch.inf)
-    near, neighbour = squared.topk(min(settings.neighbours, len(nodes) - 1), largest=False, sorted=False)
-    near = near.clamp(min=0)
+    near, neighbour = _nearest_others(nodes, min(settings.neighbours, len(nodes) - 1))
     # Floored, so that an outlier keeps a link to divide by.
     weight = (-near / (2 * settings.sigma**2 * near.mean() + 1e-12)).clamp(min=-30).exp()
-    links = torch.zeros_like(squared).scatter(1, neighbour, weight)
-    links = links + links.T
-    scale = links.sum(dim=1).rsqrt()
-    system = (links * (-settings.alpha * scale[:, None] * scale)).fill_diagonal_(1)
+    scale = weight.sum(dim=1).index_add(0, neighbour.flatten(), weight.flatten()).rsqrt()
+    links = -settings.alpha * weight * scale[:, None] * scale.index_select(0, neighbour.flatten()).view_as(weight)
     known = torch.block_diag(*(own.new_ones(len(own), 1) for own in prototypes))
-    return torch.linalg.solve(system, functional.pad(known, (0, 0, 0, len(query))))[len(known) :]
+    return _solve(links, neighbour, functional.pad(known, (0, 0, 0, len(query))))[len(known) :]
+
+
+def _nearest_others(nodes: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Return the (N, count) squared distances to each of (N, d) nodes' nearest others, and their rows."""
+    length, found = nodes.square().sum(dim=1), []
+    for start in range(0, len(nodes), ROWS):
+        squared = torch.addmm(length, nodes[start : start + ROWS], nodes.T, alpha=-2)
+        squared.diagonal(start).fill_(torch.inf)
+        found.append(squared.topk(count, largest=False, sorted=False))
+    near, neighbour = map(torch.cat, zip(*found, strict=True))
+    return (near + length[:, None]).clamp(min=0), neighbour
+
+
+def _solve(links: Tensor, neighbour: Tensor, known: Tensor) -> Tensor:
+    """Solve (I + L + Lᵀ) Z = `known`, where row i of L has `links[i]` at `neighbour[i]`. It is positive definite."""
+    with torch.no_grad():
+        system = torch.eye(len(links), dtype=links.dtype, device=links.device).scatter_(1, neighbour, links)
+        system.T.scatter_add_(1, neighbour, links)
+        # LAPACK reads columns, so the transpose is factored where it lies.
+        factor = system.T
+        torch.linalg.cholesky_ex(factor, out=(factor, neighbour.new_empty((), dtype=torch.int32)))
+
+    def solved(right: Tensor) -> Tensor:
+        half = torch.linalg.solve_triangular(factor, right, upper=False)
+        return torch.linalg.solve_triangular(factor.T, half, upper=True)
+
+    found = solved(known)
+    if not links.requires_grad:
+        return found
+    # A correction by the residual is next to zero, and has the solution's gradient without that of the factoring.
+    pulled = torch.einsum("nk,nkc->nc", links, found[neighbour])
+    pulled = pulled.index_add(0, neighbour.flatten(), (links[..., None] * found[:, None]).flatten(0, 1))
+    return found + solved(known - found - pulled)
 
 
 def class_shares(prototypes: Sequence[Tensor], query: Tensor, settings: Propagation) -> Tensor:
     """Return Z's (M, classes) rows, scaled to sum to 1. A point that no label reaches takes its nearest prototype's."""
     scores = propagate(prototypes, query, settings)
     total = scores.sum(dim=1, keepdim=True)
+    if (total > 0).all():
+        return scores / total
     gaps = [functional.pad(torch.cdist(query, own), (0, 1), value=torch.inf).amin(dim=1) for own in prototypes]
     nearest = functional.one_hot(torch.stack(gaps).argmin(dim=0), len(prototypes))
     return torch.where(total > 0, scores / total, nearest)

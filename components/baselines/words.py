@@ -4,7 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-CHUNK = 65_536
+from components.prototypes import squared_distances
+
+CHUNK = 4096
 TOLERANCE = 1e-4
 
 
@@ -13,7 +15,9 @@ def k_means(rows: Tensor, count: int, iterations: int, rng: np.random.Generator)
     centres = _spread_seeds(rows, count, rng)
     settled = TOLERANCE * rows.var(dim=0, correction=0).mean()
     for _ in range(iterations):
-        group = torch.cat([torch.cdist(chunk, centres).argmin(dim=1) for chunk in rows.split(CHUNK)])
+        length = centres.square().sum(dim=1)
+        nearest = (torch.addmm(length, chunk, centres.T, alpha=-2).argmin(dim=1) for chunk in rows.split(CHUNK))
+        group = torch.cat(list(nearest))
         sizes = torch.bincount(group, minlength=count)[:, None]
         means = torch.zeros_like(centres).index_add_(0, group, rows) / sizes.clamp(min=1)
         before, centres = centres, means.where(sizes > 0, centres)
@@ -24,13 +28,13 @@ def k_means(rows: Tensor, count: int, iterations: int, rng: np.random.Generator)
 
 def _spread_seeds(rows: Tensor, count: int, rng: np.random.Generator) -> Tensor:
     """Draw each seed with a chance in proportion to its squared distance from those before it."""
-    seeds = [rows[rng.integers(len(rows))]]
+    seeds, squared_to = [int(rng.integers(len(rows)))], squared_distances(rows)
     gap = torch.full((len(rows),), torch.inf, device=rows.device)
     while len(seeds) < count:
-        gap = gap.minimum(torch.cat([(chunk - seeds[-1]).square().sum(dim=1) for chunk in rows.split(CHUNK)]))
+        gap = gap.minimum(squared_to(seeds[-1]))
         reach = gap.double().cumsum(dim=0)
-        seeds.append(rows[torch.searchsorted(reach, reach[-1] * rng.random())])
-    return torch.stack(seeds)
+        seeds.append(int(torch.searchsorted(reach, reach[-1] * rng.random())))
+    return rows[seeds]
 
 
 def leading_part(centres: Tensor, energy: float) -> Tensor:

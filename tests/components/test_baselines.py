@@ -52,7 +52,8 @@ def cos(a, b):
     return unit(a) @ unit(b)
 
 
-def test_label_propagation_equals_the_dense_inverse():
+def test_label_propagation_equals_the_dense_inverse(monkeypatch):
+    monkeypatch.setattr(attmpti, "ROWS", 16)
     settings = Propagation(neighbours=7, sigma=0.7)
     prototypes, query = [torch.randn(count, 5).double() for count in (4, 1, 6)], torch.randn(30, 5).double()
     nodes = torch.cat([*prototypes, query]).numpy()
