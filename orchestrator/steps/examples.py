@@ -9,7 +9,7 @@ from components.data.folder.example_scenes import example_record
 from components.data.scene import UNLABELLED
 from components.data.settings import FolderSettings
 from orchestrator.graph.context import Artifact, Context, Shard, Shards
-from orchestrator.steps.scenes import Normals, scene_of
+from orchestrator.steps.scenes import Normals, points_of
 
 
 def run(
@@ -28,7 +28,7 @@ def run(
     for output, shards in train.items():
         yield from (Shard(output, shard, name) for name, shard in zip(shards.names, shards, strict=True))
     for index, ((name, label, _), record) in enumerate(zip(files, records, strict=True), start=len(train["points"])):
-        yield Shard("points", scene_of(record if intensity else record._replace(intensity=None), normals).arrays, name)
+        yield Shard("points", points_of(record if intensity else record._replace(intensity=None), normals), name)
         yield Shard("labels", {"label": np.full_like(record.label, UNLABELLED)}, name)
         yield Shard("truth", {"label": record.label}, name)
         rows = np.flatnonzero(record.label == label)

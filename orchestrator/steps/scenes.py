@@ -12,7 +12,7 @@ from components.data.scene import UNLABELLED, Scene
 from components.data.settings import Dataset, Split
 from components.errors import BadInput
 from components.parts import build
-from orchestrator.graph.context import Context, Making, Shard, Shards
+from orchestrator.graph.context import Arrays, Context, Making, Shard, Shards
 
 Normals = Literal["none", "stored", "estimated"]
 
@@ -22,11 +22,13 @@ def run(context: Context, data: Dataset, split: Split, **rest: Any) -> Shards:
     return read_scenes(context, reader.names(split), reader.read, data, split, **rest)
 
 
-def scene_of(record: Record, normals: Normals) -> Scene:
+def points_of(record: Record, normals: Normals) -> Arrays:
+    """Colour and normals that are zero throughout are left out, and `as_scenes` puts them back."""
     normal = np.zeros_like(record.coord) if normals == "none" else record.normal
     if normal is None or normals == "estimated":
         normal = estimate_normals(record.coord)
-    return Scene(record.coord, record.color, normal, record.intensity, record.above_ground)
+    arrays = Scene(record.coord, record.color, normal, record.intensity, record.above_ground).arrays
+    return {name: array for name, array in arrays.items() if name not in ("color", "normal") or array.any()}
 
 
 def read_scenes(
@@ -50,7 +52,7 @@ def read_scenes(
             if not kept.any():
                 return np.zeros(len(classes), dtype=np.int64)
         truth = relabel(record.label, data.classes, classes)
-        yield Shard("points", scene_of(record, normals).arrays, name)
+        yield Shard("points", points_of(record, normals), name)
         yield Shard("labels", {"label": relabel(record.label, data.classes, visible)}, name)
         yield Shard("truth", {"label": truth}, name)
         return np.bincount(truth[truth != UNLABELLED], minlength=len(classes))

@@ -28,5 +28,6 @@ def shown_rows(count: int) -> np.ndarray:
 def sample_of(points: Arrays, **labels: np.ndarray) -> Arrays:
     """Return the shown rows of a scene's `coord` and `color`, and of each of its (N,) labellings."""
     rows = shown_rows(len(points["coord"]))
-    sample = {"coord": points["coord"][rows], "color": points["color"][rows].astype(np.uint8)}
+    color = points["color"][rows] if "color" in points else np.zeros((len(rows), 3))
+    sample = {"coord": points["coord"][rows], "color": color.astype(np.uint8)}
     return sample | {name: label[rows].astype(np.int16) for name, label in labels.items()}

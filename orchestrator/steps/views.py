@@ -8,7 +8,7 @@ import numpy as np
 
 from components.data.scene import Scene
 from components.data.support import Shot, with_shots
-from orchestrator.graph.context import Artifact
+from orchestrator.graph.context import Arrays, Artifact
 
 T = TypeVar("T")
 
@@ -27,8 +27,14 @@ class Lazy(Sequence[T]):
         return self.item(range(self.length)[index])
 
 
+def as_scene(points: Arrays) -> Scene:
+    blanks = {"color": np.uint8, "normal": np.float32}
+    absent = {name: np.zeros(points["coord"].shape, kind) for name, kind in blanks.items() if name not in points}
+    return Scene(**points, **absent)
+
+
 def as_scenes(points: Artifact) -> Sequence[Scene]:
-    return Lazy(len(points), lambda index: Scene(**points[index]))
+    return Lazy(len(points), lambda index: as_scene(points[index]))
 
 
 def as_shots(support: Artifact | None) -> list[Shot]:

@@ -14,6 +14,8 @@ from components.data.settings import S3DISSettings
 from components.errors import BadInput
 from components.inference.model import Model
 from orchestrator.graph.step import walk
+from orchestrator.steps.shown import sample_of
+from orchestrator.steps.views import as_scene
 from tests.datasets import write_benchmark, write_kitti
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments" / "semabc"
@@ -80,6 +82,16 @@ def test_only_scoring_reads_a_truth_and_prediction_takes_no_label(pipeline, reci
     assert readers <= {"contest", "score", "test"}
     assert [step.settings["removed"] for step in steps if step.detail == "train"] == [("door", "window")]
     assert list(inspect.signature(Model.predict).parameters) == ["self", "scene", "origin"]
+
+
+def test_a_scan_with_no_colour_and_no_use_for_normals_stores_neither(compute, study, tmp_path):
+    found = study(f"data.root={write_kitti(tmp_path, 1000)}", file=EXPERIMENTS / "kitti.yaml").trials[0].pipeline
+    stored = compute.store.read_blob(compute(found.test_scenes).outputs["points"][0])
+    scene = as_scene(stored)
+
+    assert list(stored) == ["coord"]
+    assert (scene.color.dtype, scene.normal.dtype) == (np.uint8, np.float32)
+    assert scene.color.tolist() == scene.normal.tolist() == sample_of(stored)["color"].tolist() == [[0, 0, 0]] * 1000
 
 
 def test_changing_the_calibrator_trains_nothing(compute, pipeline):
