@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from components.data.formats.settings import TILE_VOXELS, Options, Units, Up
 from components.errors import BadInput
 from components.vlm.settings import Text
+from orchestrator.collector import uncollected
 
 if TYPE_CHECKING:
     import numpy as np
@@ -81,6 +82,7 @@ def export(
     return contents.record
 
 
+@uncollected()
 def load_model(folder: Path | str, *, device: str = "cpu", trust_code: bool = False) -> "Model":
     """Load an exported model. With `trust_code`, it may name a backbone of your own, which is then imported."""
     from components.inference.exported import load_exported

@@ -26,6 +26,7 @@ class PointceptFolder:
     def __init__(self, settings: Folders) -> None:
         self.settings = settings
         self.required = ("coord.npy", "color.npy", settings.label_file)
+        self._listed: dict[Split, list[str]] = {}
 
     @cached_property
     def root(self) -> Path:
@@ -52,7 +53,7 @@ class PointceptFolder:
 
     def names(self, split: Split) -> list[str]:
         names = self._held_out(split) if self.settings.hold_out and split in ("train", "tune") else self._named(split)
-        for path in (self.root / name / file for name in names for file in self.required):
+        for path in (self.root / f"{name}/{file}" for name in names for file in self.required):
             if not path.is_file():
                 raise BadSetting(split, f"{path} is missing")
         return names
@@ -73,7 +74,11 @@ class PointceptFolder:
         return names
 
     def _listing(self, split: Split) -> list[str]:
-        return sorted({name for entry in getattr(self.settings, split) for name in self.scenes_under(entry, split)})
+        """Made once, since each split is checked against all others."""
+        if split not in self._listed:
+            entries = getattr(self.settings, split)
+            self._listed[split] = sorted({name for entry in entries for name in self.scenes_under(entry, split)})
+        return list(self._listed[split])
 
     def scenes_under(self, entry: str, split: Split) -> list[str]:
         name = posix(entry)
@@ -113,8 +118,8 @@ class PointceptFolder:
 
     def files(self, name: str) -> list[Path]:
         folder = self.root / name
-        paths = [folder / file for file in (*self.required, NORMALS)]
-        return [path for path in paths if path.is_file()] + self.class_files
+        normals = [path] if (path := folder / NORMALS).is_file() else []
+        return [*(folder / file for file in self.required), *normals, *self.class_files]
 
     def read(self, name: str) -> Record:
         folder = self.root / name

@@ -1,5 +1,7 @@
 """The program, and its exit status: 0 for success, 2 for bad input, 1 for anything else."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 
@@ -38,6 +40,8 @@ app.add_typer(store_commands, name="store")
 def main() -> None:
     # As under `python -m`, a part of the user's own can lie in the current folder.
     sys.path.append(str(Path.cwd()))
+    # Python would search every object of torch, Ray and MLflow for garbage, several times, as it ends.
+    atexit.register(gc.freeze)
     sys.stderr = Screened(sys.stderr, masked)
     try:
         app()

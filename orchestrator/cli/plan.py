@@ -2,8 +2,10 @@
 
 from components.errors import BadInput
 from orchestrator.cli.options import DEFAULT_WORKDIR, Experiment, Keep, Overrides, StoreUrl, Workdir
+from orchestrator.collector import uncollected
 
 
+@uncollected()
 def plan(
     experiment: Experiment,
     overrides: Overrides = None,

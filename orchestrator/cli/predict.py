@@ -9,6 +9,7 @@ import typer
 from components.data.formats.settings import TILE_VOXELS, Format, Options, Units, Up
 from components.errors import BadInput
 from orchestrator.cli.options import ColumnNames, column_names
+from orchestrator.collector import uncollected
 
 
 def predict(
@@ -44,7 +45,8 @@ def predict(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Label every point of each scan. With RAY_ADDRESS set, several files are spread over that cluster."""
-    import torch
+    with uncollected():
+        import torch
 
     from components.inference.exported import load_exported
     from orchestrator.engine.cluster import cluster_address

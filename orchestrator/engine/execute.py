@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from components.errors import BadInput
+from orchestrator.collector import uncollected
 from orchestrator.graph.context import Arrays, Making
 from orchestrator.graph.fingerprint import fingerprint
 from orchestrator.graph.key import Key, differences
@@ -180,12 +181,15 @@ class StepContext:
 def execute(context: StepContext, fetch: Callable[[Blob], Arrays]) -> Iterator[tuple[Blob, Arrays] | Manifest | Piece]:
     """Yield each shard once it is stored, and last the manifest, or the piece of a job that has a share."""
     job = context.job
-    if causes := differences(job.key, replace(job.key, code=fingerprint(job.modules))):
+    with uncollected():
+        code = fingerprint(job.modules)
+    if causes := differences(job.key, replace(job.key, code=code)):
         raise BadInput(
             f"a worker's code for {job.key.name} is not the driver's: {'; '.join(causes)}. Install the same version "
             "on every node, or submit with --working-dir, and do not edit it while a run starts"
         )
-    function = pkgutil.resolve_name(job.key.work["function"])
+    with uncollected():
+        function = pkgutil.resolve_name(job.key.work["function"])
     inputs = {name: Handle(blobs, fetch) for name, blobs in job.inputs.items()}
     outputs, piece = _joined(job.pieces), None
     with unchanged(job.key.work["sources"]):

@@ -12,6 +12,7 @@ from typing import Any
 import ray
 from cachetools import LRUCache, cached
 
+from orchestrator.collector import uncollected
 from orchestrator.engine.capacity import Shape
 from orchestrator.engine.errors import OutOfDeviceMemory
 from orchestrator.engine.execute import Job, Report, StepContext, execute
@@ -85,6 +86,7 @@ class TaskActor:
 class Worker:
     """Keeps its models on its device from one step to the next."""
 
+    @uncollected()
     def __init__(self, shape: Shape, rank: int = 0) -> None:
         # numba fixes the size of its thread pool when it is imported.
         os.environ["NUMBA_NUM_THREADS"] = str(shape.threads)
@@ -96,6 +98,7 @@ class Worker:
         self.device = "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
         self.team = Team(rank, shape.workers, shape.loaders)
         self.models: dict[str, tuple[Hashable, Any]] = {}
+        gc.freeze()  # all that torch has made stays, so later collections can pass it over
 
     def run(self, job: Job, references: dict[str, ray.ObjectRef], line: Line) -> Iterator:
         import torch

@@ -70,7 +70,8 @@ def parts_in(value: Any) -> Iterator[Part]:
     if is_dataclass(value):
         value = tuple(vars(value).values())
     for item in value if isinstance(value, tuple) else ():
-        yield from parts_in(item)
+        if not isinstance(item, str | int | float):  # most are, and a large grid has millions
+            yield from parts_in(item)
 
 
 def digest(value: Any) -> str:

@@ -6,7 +6,6 @@ from statistics import fmean, variance
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 DOUBT = 0.05
 Repeats = Mapping[tuple[Hashable, Hashable], float]
@@ -53,6 +52,8 @@ def scene_difference(
 
 
 def _half_width(squared_error: float, freedom: float, doubt: float) -> float:
+    from scipy.special import stdtrit  # which `plan` should not wait for
+
     return float(stdtrit(freedom, 1 - doubt / 2)) * math.sqrt(squared_error)
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from components.errors import BadInput
+from orchestrator.collector import uncollected
 from orchestrator.masking import masked
 from orchestrator.places import Places
 
@@ -38,6 +39,7 @@ class Unreachable(OSError):
     """MLflow is down or does not answer. Trying again may work."""
 
 
+@uncollected()
 def prepare() -> None:
     """Import MLflow, and no sooner than its switches are set."""
     os.environ.update(SWITCHES | CLIENT)

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from components.errors import BadInput
+from orchestrator.collector import uncollected
 from orchestrator.graph.ledger import Ledger
 from orchestrator.graph.manifest import Manifest
 from orchestrator.places import Places
@@ -48,6 +49,7 @@ class Recorder:
     def parent(self) -> str | None:
         return self.tracker.parent if self.tracker else None
 
+    @uncollected()
     def start(self) -> None:
         """Raise `BadInput` if MLflow refuses the run. If it is down, go on."""
         prepare()  # here, because two threads that import the same libraries can deadlock
