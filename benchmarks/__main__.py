@@ -32,7 +32,7 @@ KERNELS = {
 """A function from a size to a `Row`, and the size. Each also runs at a tenth of it, as `<name>_small`."""
 GPU = {"gpu_finetune": ("finetune:on_gpu", 100_000), "gpu_spunet": ("gpu_spunet:run", 100_000)}
 """The same, for a machine with CUDA."""
-COMMANDS = ("sweep", "cheap_trials", "search", "register", "scale")
+COMMANDS = ("sweep", "cheap_trials", "search", "register", "scale", "survey")
 """Modules whose `run()` times whole commands, for many minutes, and returns a list of `Row`."""
 GROUPS = {"kernels": list(KERNELS), "gpu": list(GPU), "commands": list(COMMANDS)}
 
