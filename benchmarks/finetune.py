@@ -4,9 +4,9 @@ Both sides have the same segmentor, VLM, mix, training loop and loader threads.
 """
 
 import time
-from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from torch.nn import functional
 from benchmarks.labels import BASE, CHANNELS, NOVEL, SETTINGS
 from benchmarks.peers.finetune import PlainCrops, PlainTeacher
 from benchmarks.scans import scan
-from benchmarks.timing import Row, race
+from benchmarks.timing import Row, Work, _added_mib, _timed, race
 from components.backbones.settings import Backbone, Network, PTv3Settings, SpUNetSettings
 from components.data.scene import UNLABELLED, Scene
 from components.data.support import Shot
@@ -36,6 +36,7 @@ from components.vlm.settings import RegionPLCSettings
 VLM = RegionPLCSettings()
 POINTS_PER_VOXEL = 1.5
 """A scene's points for each voxel of a crop."""
+WARM_UP_VOXELS = 1000
 BASE_REGIONS = 105
 """Beside one for each novel class, which leaves about 30% of the points unlabelled."""
 
@@ -88,6 +89,15 @@ def similar_losses(found: np.ndarray, expected: np.ndarray) -> None:
     np.testing.assert_allclose(found, expected, rtol=0.25, equal_nan=False)
 
 
+def once(name: str, ours: Work, peer: Work) -> Row:
+    """Take a side's time and its memory from one call. The five calls of a race would take minutes on a CPU."""
+    found = []
+    our_mib, their_mib = (_added_mib(lambda: found.append(_timed(work, 1, False))) for work in (ours, peer))  # noqa: B023
+    seconds, losses = zip(*found, strict=True)
+    similar_losses(*losses)
+    return Row(name, *seconds, ours_mib=our_mib, peer_mib=their_mib)
+
+
 def epochs(name: str, backbone: Backbone, settings: Finetune, scenes: int, device: str, loaders: int = 0) -> Row:
     taught = lesson(int(settings.crop * POINTS_PER_VOXEL), scenes, device)
     start = time.perf_counter()
@@ -97,20 +107,23 @@ def epochs(name: str, backbone: Backbone, settings: Finetune, scenes: int, devic
     segmentor.add_classes(NOVEL)
     mix = NovelBaseMix(NovelBaseSettings(), taught.shots, taught.scenes)
 
-    def side(kind: type[Crops], teacher: Teacher) -> Callable[[], np.ndarray]:
+    def side(kind: type[Crops], teacher: Teacher) -> Work:
         crops = kind(taught.scenes, taught.given, settings, segmentor.voxel_size, 0, mix)
         task = finetune_task(deepcopy(segmentor), crops, teacher, settings)
         return lambda: train(task, lambda done, state: None, team=Team(loaders=loaders))["curve/loss"]
 
     ours = side(Crops, CachedTeacher(labels))
     peer = side(PlainCrops, PlainTeacher(taught.vlm, taught.text, taught.prototypes))
-    row = race(name, ours, peer, similar_losses, gpu=device == "cuda")
+    row = race(name, ours, peer, similar_losses, gpu=True) if device == "cuda" else once(name, ours, peer)
     left = np.mean((taught.given[0] == UNLABELLED) & (labels[0]["selected"] == UNLABELLED))
     return replace(row, note=f"{scenes} scenes, cached once in {caching:.2f} s; infilling judges {left:.0%} of points")
 
 
 def on_cpu(voxels: int) -> Row:
-    return epochs("finetune", SpUNetSettings(), Finetune(epochs=1, batch_size=1, crop=voxels), 2, "cpu")
+    run = partial(epochs, "finetune", SpUNetSettings(), device="cpu")
+    # A small run first, to compile the kernels.
+    run(Finetune(epochs=1, batch_size=1, crop=WARM_UP_VOXELS), scenes=1)
+    return run(Finetune(epochs=1, batch_size=1, crop=voxels), scenes=3)
 
 
 def on_gpu(voxels: int, device: str = "cuda", scenes: int = 24) -> Row:

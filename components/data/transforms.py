@@ -29,11 +29,7 @@ def training_crop(
     turn = _random_turn(augment, rng)
     coord = _move(sample.coord, rows, turn, augment, rng)
 
-    grid = voxelise(coord, voxel_size, rng=rng)
-    picks, cells = grid.picks, grid.cells
-    if len(picks) > max_voxels:
-        kept = _around_random_point(coord, picks, max_voxels, rng)
-        picks, cells = picks.take(kept), _taken(cells, kept, np.int32)
+    picks, cells = _some_voxels(coord, voxel_size, max_voxels, rng)
     rows, coord = rows.take(picks), _taken(coord, picks, np.float32)
     # Heights stay as they are, since a network may read them.
     for column, middle in zip(coord.T[:2], foot(coord)[:2], strict=True):
@@ -101,18 +97,26 @@ def _taken(triples: np.ndarray, rows: np.ndarray, dtype: type) -> np.ndarray:
 def _turned(vectors: np.ndarray, rows: np.ndarray, turn: np.ndarray) -> np.ndarray:
     """Return `vectors[rows] @ turn`."""
     out = np.empty((len(rows), 3), dtype=np.float32)
-    for place, row in enumerate(rows):
+    # As numbers, which the compiler keeps in registers.
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = turn[0], turn[1], turn[2]
+    for place in range(len(rows)):
+        row = rows[place]
         x, y, z = vectors[row, 0], vectors[row, 1], vectors[row, 2]
-        for axis in range(3):
-            out[place, axis] = x * turn[0, axis] + y * turn[1, axis] + z * turn[2, axis]
+        out[place, 0] = x * xx + y * yx + z * zx
+        out[place, 1] = x * xy + y * yy + z * zy
+        out[place, 2] = x * xz + y * yz + z * zz
     return out
 
 
-def _around_random_point(coord: np.ndarray, rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Return the sorted places in `rows` of the `count` points nearest to a random one."""
-    kept = np.zeros(len(rows), dtype=bool)
-    kept[np.argpartition(_squared_distances(coord, rows, coord[rng.choice(rows)]), count)[:count]] = True
-    return np.flatnonzero(kept)
+def _some_voxels(coord: np.ndarray, size: float, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return a random point, and the cell, of each of the `count` voxels nearest to a random one. They stay sorted."""
+    grid = voxelise(coord, size, rng=rng)
+    if len(grid.picks) <= count:
+        return grid.picks, grid.cells
+    near = np.zeros(len(grid.picks), dtype=bool)
+    near[np.argpartition(_squared_distances(coord, grid.picks, coord[rng.choice(grid.picks)]), count)[:count]] = True
+    kept = np.flatnonzero(near)
+    return grid.picks.take(kept), _taken(grid.cells, kept, np.int32)
 
 
 @numba.njit(cache=True, nogil=True)
@@ -136,6 +140,6 @@ def _recolour(color: np.ndarray, augment: Augment, rng: np.random.Generator) -> 
             channel += shift * np.float32(augment.colour_shift)
         color.clip(0, 255, out=color)
     if rng.random() < COLOUR_CHANCE:
-        color += rng.standard_normal(color.shape, dtype=np.float32) * augment.colour_noise
+        color += augment.colour_noise * rng.standard_normal(color.shape, dtype=np.float32)
         color.clip(0, 255, out=color)
     return color

@@ -29,7 +29,7 @@ def voxelise(
     """
     if origin is None:
         origin = bounds(coord)[0]
-    ranks = np.empty(0, dtype=np.float32) if rng is None else rng.random(len(coord), dtype=np.float32)
+    ranks = np.empty(0, dtype=np.float64) if rng is None else rng.random(len(coord), dtype=np.float32)
     keys, picks, voxel, fits = _group(coord, origin.astype(np.float64), size, ranks)
     if not fits:
         raise BadInput(f"points must be finite, and within {size * 2**AXIS_BITS:,.0f} m above the grid's corner")
@@ -60,7 +60,7 @@ def _group(
     table = np.full(1 << bits, -1, dtype=np.int32)  # open addressing, from packed cell to voxel
     keys = np.empty(points, dtype=np.int64)
     picks = np.empty(points, dtype=np.int64)
-    lowest = np.empty(points, dtype=np.float64)
+    lowest = np.empty(points, dtype=ranks.dtype)
     voxel = np.empty(points, dtype=np.int32)
     count = 0
     for point in range(points):
