@@ -15,6 +15,8 @@ from components.errors import BadInput
 MAX_DEPTH = 21
 """Three times as many bits fit an int64."""
 
+STRIDE = 3
+"""Levels that the CPU's kernel looks up at once. It divides MAX_DEPTH."""
 _MASKS = tuple(sum(1 << bit + 2 * (bit - bit % run) for bit in range(MAX_DEPTH)) for run in (16, 8, 4, 2, 1))
 
 Integers = Any
@@ -36,7 +38,9 @@ def along_curve(sites: Tensor, order: Order, depth: int) -> Tensor:
     row_bits = len(sites).bit_length()
     if sites.is_cpu and len(sites) and int(sites.numpy()[:, 0].max()).bit_length() + 3 * depth + row_bits < 64:
         # Sorting numbers that end in their row is several times quicker than sorting rows by numbers.
-        keys = _keys(np.ascontiguousarray(sites.numpy()), order.endswith("-trans"), _table(order), depth, row_bits)
+        keys = _keys(
+            np.ascontiguousarray(sites.numpy()), order.endswith("-trans"), _table(order, STRIDE), depth, row_bits
+        )
         keys.sort()
         return torch.from_numpy(np.bitwise_and(keys, (1 << row_bits) - 1, out=keys))
     # Two sorts, because a deep grid's index leaves no bits for the scene.
@@ -50,7 +54,7 @@ def curve_index(cells: Tensor, order: Order, depth: int) -> Tensor:
     index = _interleaved(x, y, z, order.endswith("-trans"))
     table, entry = _table_on(order, cells.device), torch.zeros_like(index)
     for level in range(depth - 1 if len(table) else -1, -1, -1):
-        index, entry = _descend(index, entry, table, level)
+        index, entry = _descend(index, entry, table, level, 1)
     return index
 
 
@@ -58,14 +62,16 @@ def curve_index(cells: Tensor, order: Order, depth: int) -> Tensor:
 def _keys(sites: np.ndarray, exchanged: bool, table: np.ndarray, depth: int, row_bits: int) -> np.ndarray:
     """Return for each site the bits of its scene, of its `curve_index` and of its row."""
     keys, entries, flat = np.empty(len(sites), np.int64), np.zeros(len(sites), np.int32), sites.reshape(-1)
+    # Cells are cut finer, to a whole number of strides, which does not change their order.
+    finer = -depth % STRIDE
     for row in range(len(sites)):
         x, y, z = np.int64(flat[4 * row + 1]), np.int64(flat[4 * row + 2]), np.int64(flat[4 * row + 3])
-        keys[row] = _interleaved(x, y, z, exchanged)
-    for level in range(depth - 1 if len(table) else -1, -1, -1):
+        keys[row] = _interleaved(x, y, z, exchanged) << 3 * finer
+    for level in range(depth + finer - STRIDE if len(table) else -1, -1, -STRIDE):
         for row in range(len(sites)):
-            keys[row], entries[row] = _descend(keys[row], entries[row], table, level)
+            keys[row], entries[row] = _descend(keys[row], entries[row], table, level, STRIDE)
     for row in range(len(sites)):
-        keys[row] = (np.int64(flat[4 * row]) << 3 * depth | keys[row]) << row_bits | row
+        keys[row] = (np.int64(flat[4 * row]) << 3 * depth | keys[row] >> 3 * finer) << row_bits | row
     return keys
 
 
@@ -83,22 +89,28 @@ def _spread(values: Integers) -> Integers:
 
 
 @register_jitable
-def _descend(index: Integers, entry: Integers, table: Integers, level: int) -> tuple[Integers, Integers]:
-    """Replace one level's octant in `index` by its place on the curve, from the table's `entry` for the level above."""
-    octant = index >> 3 * level & 7
-    entry = table[entry & ~7 | octant]
-    return index ^ (octant ^ entry & 7) << 3 * level, entry
+def _descend(index: Integers, entry: Integers, table: Integers, level: int, stride: int) -> tuple[Integers, Integers]:
+    """Replace `stride` octants of `index`, from `level` up, by their places on the curve. `entry` is from above."""
+    mask = (1 << 3 * stride) - 1
+    octants = index >> 3 * level & mask
+    entry = table[entry & ~mask | octants]
+    return index ^ (octants ^ entry & mask) << 3 * level, entry
 
 
 @cache
-def _table(order: Order) -> np.ndarray:
-    """The z curve needs none."""
-    return np.array(_hilbert_table() if order.startswith("hilbert") else [], dtype=np.int64)
+def _table(order: Order, stride: int) -> np.ndarray:
+    """Return `_hilbert_table`, of 48 frames, for `stride` levels at once. The z curve needs none."""
+    one = np.array(_hilbert_table() if order.startswith("hilbert") else [], dtype=np.int32)
+    frame, index = np.divmod(np.arange(len(one) * 8 ** (stride - 1), dtype=np.int32), 8**stride)
+    entry = 8 * frame
+    for level in reversed(range(stride)):
+        index, entry = _descend(index, entry, one, level, 1)
+    return (entry >> 3 << 3 * stride | index).astype(np.int16)
 
 
 @cache
 def _table_on(order: Order, device: torch.device) -> Tensor:
-    return torch.tensor(_table(order), device=device)
+    return torch.tensor(_table(order, 1), dtype=torch.int64, device=device)
 
 
 def _hilbert_table() -> list[int]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -40,15 +40,15 @@ class _Rule:
     Its optimiser classes import the compiler, which would cost each worker over a second.
     """
 
-    def __init__(self, parameters: list[nn.Parameter]) -> None:
-        self.param_groups = [{"params": parameters}]
+    def __init__(self, parameters: Iterable[Tensor]) -> None:
+        self.param_groups = [{"params": list(parameters)}]
         self.memory: dict[int, dict[str, Tensor]] = {}
         """By a parameter's place, from its first gradient on."""
 
     @torch.no_grad()
     def step(self, settings: Optimiser, rate: float, momentum: float) -> None:
         found = [(place, own) for place, own in enumerate(self.param_groups[0]["params"]) if own.grad is not None]
-        parameters, gradients = [own for _, own in found], [own.grad for _, own in found]
+        parameters, gradients = [own for _, own in found], [cast(Tensor, own.grad) for _, own in found]
         shared: dict[str, Any] = {"lr": rate, "weight_decay": settings.weight_decay, "maximize": False}
 
         def kept(name: str, start: Callable[[Tensor], Tensor] = torch.zeros_like) -> list[Any]:
@@ -57,14 +57,14 @@ class _Rule:
                     self.memory[place][name] = start(own)
             return [self.memory[place][name] for place, _ in found]
 
-        given: tuple[Any, ...] = parameters, gradients
         if settings.method == "sgd":
-            sgd(*given, kept("momentum_buffer"), momentum=momentum, dampening=0, nesterov=settings.nesterov, **shared)
+            shared |= {"momentum": momentum, "dampening": 0, "nesterov": settings.nesterov}
+            sgd(parameters, gradients, kept("momentum_buffer"), **shared)
             return
+        shared |= {"fused": True, "amsgrad": False, "beta1": momentum, "beta2": 0.999, "eps": 1e-8}
         steps = kept("step", lambda own: own.new_zeros((), dtype=torch.float32))
-        given += kept("exp_avg"), kept("exp_avg_sq"), [], steps
         update = adam if settings.method == "adam" else adamw
-        update(*given, fused=True, amsgrad=False, beta1=momentum, beta2=0.999, eps=1e-8, **shared)
+        update(parameters, gradients, kept("exp_avg"), kept("exp_avg_sq"), [], steps, **shared)
 
 
 class Updater:
