@@ -99,7 +99,7 @@ def test_a_costly_step_is_not_redone_unasked_and_can_be_kept(edited, swept, tiny
 
 
 def test_a_costly_step_is_guarded_against_edits_before_it_and_redo_lifts_the_guard(edited, tiny):
-    edited.edit("components/data/normals.py", "CHUNK = 100_000", "CHUNK = 50_000")
+    edited.edit("components/data/normals.py", "CHUNK = 2048", "CHUNK = 1024")
     took_two_hours(edited, "pretrain")
     assert "--keep scenes" in edited.call("run", tiny, status=2).stderr
 

@@ -23,7 +23,8 @@ def read_table(path: Path, names: Sequence[str] | None) -> Scan:
         raise BadInput(f"{path}: holds {table.dtype} of the shape {table.shape}, and not a row of numbers a point")
     if len(table) < table.shape[1] > 64:
         raise BadInput(f"{path}: has the shape {table.shape}. Transpose it, so that each point has a row")
-    return scan_of(str(path), name_columns(str(path), list(table.T), names), Declared())
+    # Copied once, since telling what the columns hold takes many passes over each.
+    return scan_of(str(path), name_columns(str(path), list(table.T.copy()), names), Declared())
 
 
 def read_named(path: Path) -> Scan:

@@ -158,7 +158,7 @@ def _are_colours(columns: Sequence[np.ndarray]) -> bool:
         return False
     # The three channels share a range, which tells them from a column of another kind beside them.
     deep = [peak(column) > 255 for column in values]
-    return peak(values) <= UNIT_TOP or bool((values % 1 == 0).all() and all(deep) == any(deep))
+    return peak(values) <= UNIT_TOP or bool((values == np.floor(values)).all() and all(deep) == any(deep))
 
 
 def _are_labels(column: np.ndarray) -> bool:
