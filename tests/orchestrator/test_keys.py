@@ -105,8 +105,8 @@ def test_a_costly_step_is_guarded_against_edits_before_it_and_redo_lifts_the_gua
 
     edited.call("run", tiny, "--redo", "pretrain")
 
-    # The scenes come out the same, so nothing after them runs.
-    assert set(edited.computed()) == {"scenes", "bank"}
+    # Only the steps that estimate normals run. They come out the same, so nothing is trained.
+    assert set(edited.computed()) == {"scenes", "encode", "bank", "test"}
 
 
 def test_a_changed_setting_is_not_held_up_by_the_guard(edited, tiny):
