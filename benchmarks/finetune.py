@@ -34,6 +34,8 @@ from components.vlm.regionplc import RegionPLC
 from components.vlm.settings import RegionPLCSettings
 
 VLM = RegionPLCSettings()
+EPOCH = Finetune(epochs=1, batch_size=1, precision="bfloat16")
+"""Both sides train in mixed precision, as GFS-VL does. A CPU with no bfloat16 convolves in float32."""
 POINTS_PER_VOXEL = 1.5
 """A scene's points for each voxel of a crop."""
 WARM_UP_VOXELS = 1000
@@ -122,10 +124,10 @@ def epochs(name: str, backbone: Backbone, settings: Finetune, scenes: int, devic
 def on_cpu(voxels: int) -> Row:
     run = partial(epochs, "finetune", SpUNetSettings(), device="cpu")
     # A small run first, to compile the kernels.
-    run(Finetune(epochs=1, batch_size=1, crop=WARM_UP_VOXELS), scenes=1)
-    return run(Finetune(epochs=1, batch_size=1, crop=voxels), scenes=3)
+    run(replace(EPOCH, crop=WARM_UP_VOXELS), scenes=1)
+    return run(replace(EPOCH, crop=voxels), scenes=3)
 
 
 def on_gpu(voxels: int, device: str = "cuda", scenes: int = 24) -> Row:
-    settings = Finetune(epochs=1, batch_size=3, crop=voxels, precision="bfloat16")
+    settings = replace(EPOCH, batch_size=3, crop=voxels)
     return epochs("gpu_finetune", PTv3Settings(), settings, scenes, device, loaders=3)
