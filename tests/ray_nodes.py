@@ -67,8 +67,6 @@ class RayCluster:
             # A dead node is noticed in a few seconds, where the default takes twenty.
             "RAY_health_check_period_ms": "500",
             "RAY_worker_niceness": "0",
-            # Beyond this, the logs of dead workers are moved away.
-            "RAY_LOG_MONITOR_MAX_OPEN_FILES": "10000",
         }
         self.homes, self.nodes = 0, []
         self.env = self._own_env()
@@ -168,11 +166,14 @@ class RayCluster:
         return json.loads((self.workdir / "runs" / name / "results.json").read_text())
 
     def began(self, since=0.0):
-        found = []
-        for log in self.temp.glob("session_latest/logs/worker-*.out"):
-            if log.stat().st_mtime >= since - 1:
-                pid = int(log.stem.rpartition("-")[2])
-                found += [Began(float(at), *rest, pid) for at, *rest in BEGAN.findall(log.read_text())]
+        found, logs = set(), self.temp / "session_latest" / "logs"
+        # Ray moves the logs of dead workers at any moment, so where they go is read last.
+        for folder in (logs, logs / "old"):
+            for log in folder.glob("worker-*.out"):
+                with suppress(FileNotFoundError):
+                    if log.stat().st_mtime >= since - 1:
+                        pid = int(log.stem.rpartition("-")[2])
+                        found |= {Began(float(at), *rest, pid) for at, *rest in BEGAN.findall(log.read_text())}
         return sorted(line for line in found if line.time >= since)
 
     def _own_env(self):
