@@ -34,8 +34,7 @@ from components.vlm.regionplc import RegionPLC
 from components.vlm.settings import RegionPLCSettings
 
 VLM = RegionPLCSettings()
-EPOCH = Finetune(epochs=1, batch_size=1, precision="bfloat16")
-"""Both sides train in mixed precision, as GFS-VL does. A CPU with no bfloat16 convolves in float32."""
+EPOCH = Finetune(epochs=1, batch_size=1)
 POINTS_PER_VOXEL = 1.5
 """A scene's points for each voxel of a crop."""
 WARM_UP_VOXELS = 1000
@@ -129,5 +128,5 @@ def on_cpu(voxels: int) -> Row:
 
 
 def on_gpu(voxels: int, device: str = "cuda", scenes: int = 24) -> Row:
-    settings = replace(EPOCH, batch_size=3, crop=voxels)
+    settings = replace(EPOCH, batch_size=3, crop=voxels, precision="bfloat16")
     return epochs("gpu_finetune", PTv3Settings(), settings, scenes, device, loaders=3)
