@@ -312,6 +312,19 @@ def test_a_mesh_keeps_its_faces_and_one_that_is_cut_short_is_refused(tmp_path, t
         read_scan(source)
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_text_headers_with_any_line_end_and_a_comment_that_names_their_last_line(tmp_path, line_end):
+    ply = ["ply", "format ascii 1.0", "comment up to end_header", "element vertex 300"]
+    ply += [*(f"property float {axis}" for axis in "xyz"), "end_header"]
+    pcd = ["# up to DATA ascii", "VERSION 0.7", "FIELDS x y z", "SIZE 4 4 4", "TYPE F F F", "COUNT 1 1 1"]
+    pcd += ["WIDTH 300", "HEIGHT 1", "POINTS 300", "DATA ascii"]
+    for name, header in (("scan.ply", ply), ("scan.pcd", pcd)):
+        lines = [*header, *(" ".join(map(str, point)) for point in COORD), ""]
+        (tmp_path / name).write_bytes(line_end.join(lines).encode())
+
+        np.testing.assert_allclose(read_scan(tmp_path / name).coord, COORD, atol=1e-6)
+
+
 def test_a_kitti_scan_becomes_a_ply_and_other_bytes_are_refused(tmp_path):
     source, table = tmp_path / "000000.bin", np.column_stack([COORD - 2, COLOR[:, 0] / 255]).astype("<f4")
     table.tofile(source)

@@ -1,5 +1,6 @@
 """PCD, through pypcd4."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from components.errors import BadInput
 # How pypcd4 starts the random names that it gives to padding.
 PADDING = "#$%&~~"
 HEADER_BYTES = 2**14
+ASCII = re.compile(rb"[\r\n][ \t]*DATA[ \t]+ascii")
 
 
 def read(path: Path) -> Scan:
@@ -55,9 +57,9 @@ def _load(path: Path) -> Any:
     from pypcd4 import MetaData, PointCloud
 
     with path.open("rb") as file:
-        if b"DATA ascii" not in file.read(HEADER_BYTES):
+        if not ASCII.search(file.read(HEADER_BYTES)):
             return PointCloud.from_path(path)
-    above, _, below = path.read_bytes().partition(b"DATA ascii")
+    above, below = ASCII.split(path.read_bytes(), maxsplit=1)
     header = {words[0]: words for line in above.decode().splitlines() if (words := line.split())}
     lines = below.splitlines() if below.strip() else []
     if lines:

@@ -19,6 +19,7 @@ from components.errors import BadInput
 
 HEADER_BYTES = 2**16
 CORNERS = 3
+HEADER = re.compile(rb".*?^end_header\r?\n", re.MULTILINE | re.DOTALL)
 ELEMENT = re.compile(rb"^(\s*element\s+\S+\s+)(\d+)", re.MULTILINE)
 LENGTH = " length"
 """Ends the name of a list's length. No property's name has a space."""
@@ -88,12 +89,11 @@ def _from_text(path: str) -> Any:
     from plyfile import PlyData
 
     with Path(path).open("rb") as file:
-        header, end, _ = file.read(HEADER_BYTES).partition(b"end_header")
+        header = found[0] if (found := HEADER.match(file.read(HEADER_BYTES))) else b""
         if not re.search(rb"^format\s+ascii", header, re.MULTILINE):
             return None
-        data = PlyData.read(io.BytesIO(ELEMENT.sub(rb"\g<1>0", header) + end + b"\n"))
+        data = PlyData.read(io.BytesIO(ELEMENT.sub(rb"\g<1>0", header)))
         file.seek(len(header))
-        file.readline()
         for element, (_, count) in zip(data, ELEMENT.findall(header), strict=True):
             if int(count):
                 element.data = _records_of_lines(element, list(islice(file, int(count))))
