@@ -76,6 +76,8 @@ class Updater:
         self.rule: Any = _Rule(self.parameters)
 
     def step(self, progress: float, scaler: torch.amp.GradScaler) -> None:
+        if all(parameter.grad is None for parameter in self.parameters):
+            return  # `GradScaler` would refuse them
         scaler.step(self.rule, self.settings, *schedule(self.settings, progress))
         for parameter in self.parameters:
             parameter.grad = None

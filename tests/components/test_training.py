@@ -103,6 +103,18 @@ def test_updates_equal_those_of_torchs_optimisers_also_where_a_gradient_is_missi
     torch.testing.assert_close(ours, others, rtol=0, atol=0)
 
 
+def test_in_float16_a_group_with_no_gradient_stays_while_another_learns():
+    frozen, learning = (torch.nn.Parameter(torch.ones(2)) for _ in range(2))
+    scaler = torch.amp.GradScaler("cpu")
+    scaler.scale(learning.sum()).backward()
+    for parameter in (frozen, learning):
+        Updater([parameter], Optimiser(method="adam", rate=0.1, schedule="constant")).step(0, scaler)
+    scaler.update()
+
+    assert frozen.tolist() == [1, 1]
+    assert learning.tolist() == pytest.approx([0.9, 0.9])
+
+
 def test_in_float16_a_worker_with_nothing_to_learn_from_still_makes_the_teams_update():
     class Others(Team):
         def accumulate(self, model, own, add):
