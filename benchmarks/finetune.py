@@ -17,7 +17,7 @@ from torch.nn import functional
 from benchmarks.labels import BASE, CHANNELS, NOVEL, SETTINGS
 from benchmarks.peers.finetune import PlainCrops, PlainTeacher
 from benchmarks.scans import scan
-from benchmarks.timing import Row, Work, _added_mib, _timed, race
+from benchmarks.timing import Row, Work, added_mib, race, timed
 from components.backbones.settings import Backbone, Network, PTv3Settings, SpUNetSettings
 from components.data.scene import UNLABELLED, Scene
 from components.data.support import Shot
@@ -93,7 +93,7 @@ def similar_losses(found: np.ndarray, expected: np.ndarray) -> None:
 def once(name: str, ours: Work, peer: Work) -> Row:
     """Take a side's time and its memory from one call. The five calls of a race would take minutes on a CPU."""
     found = []
-    our_mib, their_mib = (_added_mib(lambda: found.append(_timed(work, 1, False))) for work in (ours, peer))  # noqa: B023
+    our_mib, their_mib = (added_mib(lambda: found.append(timed(work, 1, False))) for work in (ours, peer))  # noqa: B023
     seconds, losses = zip(*found, strict=True)
     similar_losses(*losses)
     return Row(name, *seconds, ours_mib=our_mib, peer_mib=their_mib)

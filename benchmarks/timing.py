@@ -58,7 +58,7 @@ def race(
 
     We get `threads` threads, and the peer one.
     """
-    sides = [partial(_timed, ours, threads, gpu), partial(_timed, peer, 1, gpu)]
+    sides = [partial(timed, ours, threads, gpu), partial(timed, peer, 1, gpu)]
     (first, found), (_, expected) = (side() for side in sides)
     agree(found, expected)
     del found, expected
@@ -66,11 +66,11 @@ def race(
     while len(rounds) < FEWEST_ROUNDS or (len(rounds) < MOST_ROUNDS and sum(map(sum, rounds)) < SECONDS):
         rounds.append([side()[0] for side in sides])
     our_time, their_time = map(statistics.median, zip(*rounds, strict=True))
-    our_mib, their_mib = (_added_gpu_mib(side) if gpu else _added_mib(side) for side in sides)
+    our_mib, their_mib = (_added_gpu_mib(side) if gpu else added_mib(side) for side in sides)
     return Row(name, our_time, their_time, ours_mib=our_mib, peer_mib=their_mib, first_call=max(first - our_time, 0))
 
 
-def _timed(work: Work, threads: int, gpu: bool) -> tuple[float, Any]:
+def timed(work: Work, threads: int, gpu: bool) -> tuple[float, Any]:
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
@@ -83,7 +83,7 @@ def _timed(work: Work, threads: int, gpu: bool) -> tuple[float, Any]:
         torch.set_num_threads(before)
 
 
-def _added_mib(work: Work) -> float:
+def added_mib(work: Work) -> float:
     # Memory that was freed and kept would serve the work unseen.
     gc.collect()
     memory.release()

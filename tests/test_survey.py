@@ -16,7 +16,7 @@ def test_a_ratio_under_one_is_work_that_grows_faster_than_its_input(monkeypatch,
 
 def test_every_format_and_every_work_on_points_has_a_row(monkeypatch):
 
-    monkeypatch.setattr(growth, "_added_mib", lambda work: work())
+    monkeypatch.setattr(growth, "added_mib", lambda work: work())
     for part in (formats, points):
         monkeypatch.setattr(part, "POINTS", 2000)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 
 from benchmarks.runs import OUTSIDE_SETTINGS, ROOT
-from benchmarks.timing import Row, Work, _added_mib
+from benchmarks.timing import Row, Work, added_mib
 
 FACTOR = 10
 
@@ -28,7 +28,7 @@ def grown(name: str, work_on: Callable[[int], Work], size: int) -> Row:
     # The first call also imports, and loads kernels. Both timed calls start from memory that was given back.
     first, times = cpu_seconds(small), []
     for work in (small, work_on(size)):
-        mib = _added_mib(lambda: times.append(cpu_seconds(work)))  # noqa: B023
+        mib = added_mib(lambda: times.append(cpu_seconds(work)))  # noqa: B023
     return Row(name, times[1], FACTOR * times[0], ours_mib=mib, first_call=max(first - times[0], 0))
 
 
