@@ -19,6 +19,7 @@ from benchmarks.peers.finetune import PlainCrops, PlainTeacher
 from benchmarks.scans import scan
 from benchmarks.timing import Row, Work, added_mib, race, timed
 from components.backbones.settings import Backbone, Network, PTv3Settings, SpUNetSettings
+from components.data.sample import Sample
 from components.data.scene import UNLABELLED, Scene
 from components.data.support import Shot
 from components.fewshot.finetune import finetune_task
@@ -38,6 +39,7 @@ EPOCH = Finetune(epochs=1, batch_size=1)
 POINTS_PER_VOXEL = 1.5
 """A scene's points for each voxel of a crop."""
 WARM_UP_VOXELS = 1000
+CHECKED_POINTS = 3000
 BASE_REGIONS = 105
 """Beside one for each novel class, which leaves about 30% of the points unlabelled."""
 
@@ -85,6 +87,16 @@ def cached_labels(taught: Lesson, index: int) -> dict[str, np.ndarray]:
     return {name: label.short().cpu().numpy() for name, label in vars(made).items()}
 
 
+def check_same_targets(device: str) -> None:
+    """An untrained network's loss hardly depends on its targets, so the teachers are compared on a clean scene."""
+    taught = lesson(CHECKED_POINTS, 1, device)
+    whole = Sample.of(taught.scenes[0], taught.given[0], 0)
+    ours = CachedTeacher([cached_labels(taught, 0)]).targets(whole)
+    theirs = PlainTeacher(taught.vlm, taught.text, taught.prototypes).targets(whole).cpu().numpy()
+    shared = np.mean(ours == theirs, where=whole.label == UNLABELLED)
+    assert shared > 0.98, f"the teachers are not close: they agree on {shared:.1%} of the unlabelled points"
+
+
 def similar_losses(found: np.ndarray, expected: np.ndarray) -> None:
     """The sides draw other crops and have other teachers, so their losses can only be near each other."""
     np.testing.assert_allclose(found, expected, rtol=0.25, equal_nan=False)
@@ -121,6 +133,7 @@ def epochs(name: str, backbone: Backbone, settings: Finetune, scenes: int, devic
 
 
 def on_cpu(voxels: int) -> Row:
+    check_same_targets("cpu")
     run = partial(epochs, "finetune", SpUNetSettings(), device="cpu")
     # A small run first, to compile the kernels.
     run(replace(EPOCH, crop=WARM_UP_VOXELS), scenes=1)
@@ -128,5 +141,6 @@ def on_cpu(voxels: int) -> Row:
 
 
 def on_gpu(voxels: int, device: str = "cuda", scenes: int = 24) -> Row:
+    check_same_targets(device)
     settings = replace(EPOCH, batch_size=3, crop=voxels, precision="bfloat16")
     return epochs("gpu_finetune", PTv3Settings(), settings, scenes, device, loaders=3)

@@ -81,6 +81,13 @@ def test_an_epoch_is_timed_with_the_cost_of_caching():
     assert re.search(r"cached once in \d", finetune.on_cpu(1000).note)
 
 
+def test_no_epoch_is_timed_if_the_cached_teacher_teaches_nothing(monkeypatch):
+    monkeypatch.setattr(finetune.CachedTeacher, "targets", lambda self, crop: crop.label)
+
+    with pytest.raises(AssertionError, match="teachers are not close"):
+        finetune.on_cpu(1000)
+
+
 def test_the_gpus_epoch_runs_on_cpu_tensors(monkeypatch):
     monkeypatch.setattr(builtin, "routines", lambda device: portable)
 
