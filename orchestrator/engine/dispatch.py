@@ -128,11 +128,12 @@ class Dispatcher:
         async with self.pools[making.want.shape.lane].borrow(making.want) as slot, self._claim(key.digest) as is_ours:
             if not is_ours:
                 return None
-            if manifest := await asyncio.to_thread(self.store.manifest, key):
-                return Outcome(manifest, computed=bool(making.nodes))
-            await self._spread(making, slot)
-            pieces = [making.pieces[part] for part in making.parts]
-            return Outcome(await self._run(making, slot, replace(making.job, pieces=pieces)), computed=True)
+            while not (manifest := await asyncio.to_thread(self.store.manifest, key)):
+                await self._spread(making, slot)
+                if len(making.pieces) == len(making.parts):
+                    pieces = [making.pieces[part] for part in making.parts]
+                    return Outcome(await self._run(making, slot, replace(making.job, pieces=pieces)), computed=True)
+            return Outcome(manifest, computed=bool(making.nodes))
 
     @asynccontextmanager
     async def _claim(self, key: str) -> AsyncIterator[bool]:
@@ -172,7 +173,11 @@ class Dispatcher:
             try:
                 while left:
                     part = left.popleft()
-                    making.pieces[part] = await self._run(making, slot, replace(making.job, share=part))
+                    made = await self._run(making, slot, replace(making.job, share=part))
+                    if isinstance(made, Manifest):  # another job has finished the step
+                        left.clear()
+                        return
+                    making.pieces[part] = made
                     making.deaths.clear()
             except BaseException:
                 left.clear()

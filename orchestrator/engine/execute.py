@@ -178,8 +178,13 @@ class StepContext:
         return self.models[role][1]
 
 
-def execute(context: StepContext, fetch: Callable[[Blob], Arrays]) -> Iterator[tuple[Blob, Arrays] | Manifest | Piece]:
-    """Yield each shard once it is stored, and last the manifest, or the piece of a job that has a share."""
+def execute(
+    context: StepContext, fetch: Callable[[Blob], Arrays], begin: Callable[[], object] = lambda: None
+) -> Iterator[tuple[Blob, Arrays] | Manifest | Piece]:
+    """Yield each shard once it is stored, and last the manifest, or the piece of a job that has a share.
+
+    `begin` is called before the step's function, unless the step has been finished by now.
+    """
     job = context.job
     with uncollected():
         code = fingerprint(job.modules)
@@ -190,6 +195,12 @@ def execute(context: StepContext, fetch: Callable[[Blob], Arrays]) -> Iterator[t
         )
     with uncollected():
         function = pkgutil.resolve_name(job.key.work["function"])
+    # Starting a process or waiting out an outage takes long, and a dead job's worker can outlive it by seconds.
+    # The workers of a team might not agree on what they find.
+    if getattr(context.team, "size", 1) == 1 and (finished := job.store.manifest(job.key)):
+        yield finished
+        return
+    begin()
     inputs = {name: Handle(blobs, fetch) for name, blobs in job.inputs.items()}
     outputs, piece = _joined(job.pieces), None
     with unchanged(job.key.work["sources"]):

@@ -60,10 +60,13 @@ def _stream(context: StepContext, references: dict[str, ray.ObjectRef]) -> Itera
     job = context.job
     job.store.check_shared()
     part = f"part {job.share.number + 1} of {job.share.parts}" if job.share else "whole"
-    if job.leads:
-        print(f"{time.time():.3f} began {job.key.name} {job.key.digest} {part}", flush=True)
+
+    def begin() -> None:
+        if job.leads:
+            print(f"{time.time():.3f} began {job.key.name} {job.key.digest} {part}", flush=True)
+
     with masked_errors():
-        for item in execute(context, fetch):
+        for item in execute(context, fetch, begin):
             if isinstance(item, tuple):
                 yield item[0]
                 yield item[1]

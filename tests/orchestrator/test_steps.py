@@ -16,7 +16,7 @@ from components.errors import BadInput, Diverged
 from components.fewshot.online_teacher import OnlineTeacher
 from components.fewshot.teacher import CachedTeacher
 from components.training.team import Team
-from orchestrator.engine.execute import Handle, Job, StepContext, execute
+from orchestrator.engine.execute import Handle, Job, Share, StepContext, execute
 from orchestrator.graph.plan import key_of, plan
 from orchestrator.graph.step import walk
 from orchestrator.steps.views import as_scenes, as_shots
@@ -252,3 +252,18 @@ def test_a_worker_refuses_code_that_differs_from_the_drivers(compute, step):
 
     with pytest.raises(BadInput, match=r"components/data/normals\.py changed"):
         list(execute(StepContext(Job.of(scenes, key, {}, compute.store, 300)), compute.store.read_blob))
+
+
+@pytest.mark.parametrize("share", [None, Share(0, 2)])
+def test_a_worker_that_comes_late_does_not_begin_a_step_that_is_finished(in_process, step, share):
+    scenes, began = step("scenes"), []
+    job = replace(Job.of(scenes, key_of(scenes, {}), {}, in_process.store, 300), share=share)
+
+    def attempt():
+        return list(execute(StepContext(job), in_process.store.read_blob, lambda: began.append(1)))
+
+    attempt()
+    finished = in_process(scenes)
+
+    assert attempt() == [finished]
+    assert began == [1]
