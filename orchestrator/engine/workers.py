@@ -63,7 +63,7 @@ def _stream(context: StepContext, references: dict[str, ray.ObjectRef]) -> Itera
 
     def begin() -> None:
         if job.leads:
-            print(f"{time.time():.3f} began {job.key.name} {job.key.digest} {part}", flush=True)
+            print(f"{time.time():.6f} began {job.key.name} {job.key.digest} {part}", flush=True)
 
     with masked_errors():
         for item in execute(context, fetch, begin):
