@@ -162,13 +162,18 @@ def test_auto_ranges_span_the_thresholds_that_change_labels_and_an_idle_range_is
     def labelled(field, value):
         found = study("search=null", f"{field}={value}")
         made = compute(next(step for step in found.steps if step.name == "labels"))
-        return sum(np.count_nonzero(compute.store.read_blob(blob)["target"] >= 4) for blob in made.outputs["labels"])
+        shards = [compute.store.read_blob(blob) for blob in made.outputs["labels"]]
+        return {stage: sum(np.count_nonzero(shard[stage] >= 4) for shard in shards) for stage in ("selected", "target")}
 
     (search,) = results["searches"]
     assert points(results)[0] == {"labels.delta": 0.9, "labels.tau": 0.6}
     for field, space in search["space"].items():
         low, high = space["uniform"]
-        assert labelled(field, low) > labelled(field, high)
+        most, fewest = labelled(field, low), labelled(field, high)
+        # Infilling can give back more points than selection has refused.
+        own = "selected" if field == "labels.tau" else "target"
+        assert most[own] > fewest[own]
+        assert most["target"] != fewest["target"]
         assert all(low <= point[field] <= high for point in points(results)[1:])
     assert search["inert"] == []
     assert all(read.name != "truth" for read in course.strands[0].variant.observers["labels.tau"].inputs.values())

@@ -131,7 +131,7 @@ def test_a_wrong_convolution_is_found(monkeypatch):
     convolve = builtin.convolve
     assert devices.sparse(torch.device("cpu")).state == "ok"
 
-    monkeypatch.setattr(builtin, "convolve", lambda feat, weight, pairs: convolve(feat, weight.flip(1), pairs))
+    monkeypatch.setattr(builtin, "convolve", lambda feat, weight, *rest: convolve(feat, weight.flip(1), *rest))
     assert devices.sparse(torch.device("cpu")).state == "problem"
 
     # The right output, and no gradient for the weight.

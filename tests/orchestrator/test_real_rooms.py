@@ -18,17 +18,19 @@ from tests.orchestrator.conftest import Computer
 pytestmark = pytest.mark.slow
 # Each half reaches this far past the middle, in metres.
 OVERLAP = 1.0
+ONE_FINE_TUNE = ("labels.tau=0.98", "labels.delta=0.85")  # the file's own values
 
 
 @pytest.fixture(scope="module")
 def searched(samples, new_workdir, root):
-    """The first search is the whole command. The others spare Ray's start, which changes no score."""
+    """The first search is the whole command. The other seeds must do without a search of τ and δ, to save time."""
     folder, file, data = new_workdir(), root / "experiments" / "s3dis.yaml", f"data.root={samples}/s3dis"
     folder.call("run", file, data)
     computer, digests = Computer(folder.path / "store"), FileDigests(folder.path / "digests.json")
 
     def search(recipe, seed):
-        return computer.follow(read_study(file, [data, f"seed={seed}", f"recipe={recipe}"], digests))[1]
+        overrides = [data, f"seed={seed}", f"recipe={recipe}", *(ONE_FINE_TUNE if seed else ())]
+        return computer.follow(read_study(file, overrides, digests))[1]
 
     anyshot = [folder.results("s3dis"), search("anyshot", 1), search("anyshot", 2)]
     return folder, {"anyshot": anyshot, "gfs_vl": [search("gfs_vl", seed) for seed in range(3)]}

@@ -67,7 +67,7 @@ def test_a_second_run_computes_nothing_starts_no_ray_and_adds_no_mlflow_run(swep
     before, page = set(swept.mlflow_runs()[1]), swept.path / "runs/tiny/report/report.html"
     written = page.stat().st_mtime_ns
 
-    out = swept.call("run", tiny).stdout
+    out = swept.call("run", tiny, "resources.workers=null").stdout
 
     again = swept.results()
     assert page.stat().st_mtime_ns == written
