@@ -136,7 +136,7 @@ def test_a_wrong_convolution_is_found(monkeypatch):
 
     # The right output, and no gradient for the weight.
     monkeypatch.setattr(
-        builtin, "convolve", lambda feat, weight, pairs: convolve(feat, weight.detach() + 0 * weight, pairs)
+        builtin, "convolve", lambda feat, weight, *rest: convolve(feat, weight.detach() + 0 * weight, *rest)
     )
     assert devices.sparse(torch.device("cpu")).state == "problem"
 
