@@ -13,8 +13,8 @@ from orchestrator import api
 from orchestrator.cli.options import ColumnNames, column_names
 
 NAMES_ARE_WEAK = (
-    "A name alone is weak. In our tests on S3DIS rooms, classes added so reached an IoU of 0 to 2, where five examples "
-    "gave 19 to 65. Check its labels before you use them."
+    "A name alone is weak. In our tests on S3DIS rooms, classes added so reached an IoU of 0 to 6, where five examples "
+    "gave 14 to 66. Check its labels before you use them."
 )
 WEAK_RECALL = 30
 NOTABLE_SHARE = 10
