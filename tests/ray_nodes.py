@@ -49,20 +49,22 @@ class Began(NamedTuple):
 
 
 class RayCluster:
-    """Use it in a `with`, which starts the head."""
+    """Use it in a `with`, which starts the head. With `installed`, it runs on that, and cannot see the checkout."""
 
-    def __init__(self, folder, cpus, gpus=0, env=None):
+    def __init__(self, folder, cpus, gpus=0, env=None, installed=None):
         from huggingface_hub.constants import HF_HOME
 
         self.folder, self.size = folder, (cpus, gpus)
         self.port, self.dashboard, self.agent, self.client = free_ports(4)
         self.address = f"127.0.0.1:{self.port}"
-        outside = ("RAY_", "MLFLOW_", "ANYSHOT3D_", "AWS_")
+        self.python = installed.bin / "python" if installed else Path(sys.executable)
+        self.cwd = folder if installed else ROOT
+        outside = ("RAY_", "MLFLOW_", "ANYSHOT3D_", "AWS_", *(["PYTHON"] if installed else []))
         self.shared = {name: value for name, value in os.environ.items() if not name.startswith(outside)}
         self.shared |= private_switches() | SWITCHES | (env or {})
         self.shared |= {
             "HF_HOME": HF_HOME,
-            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "PATH": f"{self.python.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}",
             "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{self.dashboard}",
             # A dead node is noticed in a few seconds, where the default takes twenty.
             "RAY_health_check_period_ms": "500",
@@ -84,8 +86,10 @@ class RayCluster:
             "ray-client-server-port": self.client,
             "temp-dir": self.temp,
         }
-        command = ["ray", "start", "--head", "--block", *(f"--{name}={value}" for name, value in options.items())]
-        self.head = self._spawn(command, self.env, ROOT)
+        # Workers get the Python that starts the node.
+        command = [self.python, "-m", "ray.scripts.scripts", "start", "--head", "--block"]
+        command += [f"--{name}={value}" for name, value in options.items()]
+        self.head = self._spawn(command, self.env, self.cwd)
         try:
             self._wait_until_up(self.head, self.env, "Ray runtime started")
         except BaseException:
@@ -158,9 +162,15 @@ class RayCluster:
         env = self.env | {"RAY_ADDRESS": self.address}
         subprocess.run([sys.executable, path, *map(str, arguments)], env=env, cwd=ROOT, check=True, timeout=600)
 
+    def call(self, *command, cwd=None):
+        """Run a program beside the head, as its user would, and return what it prints."""
+        line = list(map(str, command))
+        done = subprocess.run(line, env=self.env, cwd=cwd or self.cwd, capture_output=True, text=True, timeout=600)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
     def status(self):
-        command = ["ray", "status", f"--address={self.address}"]
-        return subprocess.run(command, env=self.env, capture_output=True, text=True, check=True).stdout
+        return self.call("ray", "status", f"--address={self.address}")
 
     def results(self, name):
         return json.loads((self.workdir / "runs" / name / "results.json").read_text())

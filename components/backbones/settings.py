@@ -14,10 +14,10 @@ Input = Literal["colour", "normal", "one", "height", "intensity", "above_ground"
 class Backbone(Part):
     """Built with the number of input channels, into a module that maps `Voxels` to (M, `out_channels`).
 
-    Rows keep the order of the voxels. The module also has:
+    Rows keep the order of the voxels. The module may also have:
     - `with_early(voxels)`, which returns (M, `early_channels`), the first encoder stage's output at each voxel, and
-      then the usual output. Only the baselines that join shallow and deep features call it.
-    - `block_parameters()`, the list of parameters that GFS-VL pre-trains at a tenth of the rate. It may be empty.
+      then the usual output. The baselines attMPTI and GW need it, and `register` learns from it.
+    - `block_parameters()`, the list of parameters that GFS-VL pre-trains at a tenth of the rate.
     """
 
 

@@ -83,9 +83,6 @@ class SpUNet(nn.Module):
             if isinstance(module, SubmanifoldConv):
                 nn.init.normal_(module.weight, std=0.02)
 
-    def block_parameters(self) -> list[nn.Parameter]:
-        return []
-
     def forward(self, voxels: Voxels) -> Tensor:
         given = Level(voxels.sites)
         # Sorting once here spares each layer doing it.

@@ -40,7 +40,7 @@ def supervised_task(
         lovasz = lovasz_softmax(logits, target)
         return {"loss": entropy + settings.lovasz * lovasz, "cross_entropy": entropy, "lovasz": lovasz}
 
-    blocks = list(model.backbone.block_parameters())
+    blocks = list(model.backbone.block_parameters()) if hasattr(model.backbone, "block_parameters") else []
     in_blocks = set(blocks)
     updaters = [Updater([found for found in model.parameters() if found not in in_blocks], settings.optimiser)]
     if blocks:

@@ -160,6 +160,8 @@ def _chosen(node: Node, family: type[Part], path: str) -> type[Part]:
         raise node.error(path, f"{name} cannot be imported: {error}") from error
     if not (isinstance(chosen, type) and issubclass(chosen, family) and hasattr(chosen, "code")):
         raise node.error(path, f"{name} must be a subclass of {family.__module__}.{family.__name__} that sets `code`")
+    if unset := [f"`{own}`" for own in family.__annotations__ if not hasattr(chosen, own)]:
+        raise node.error(path, f"{name} must set {' and '.join(unset)}")
     try:
         pkgutil.resolve_name(chosen.code)
     except Exception as error:

@@ -217,7 +217,8 @@ class Steps:
         if not self.classes.zero_shot:
             return self.with_own_heads(name, scenes)
         experiment, calibration = self.experiment, self.experiment.calibration
-        if name != "score" or not isinstance(calibration, AdaptiveSettings) or experiment.scoring.passes != "one":
+        # A user's subclass may name other code, which the stored crossings know nothing of.
+        if name != "score" or type(calibration) is not AdaptiveSettings or experiment.scoring.passes != "one":
             settings = {"heads": experiment.heads, "calibration": calibration}
             return self._predict(name, scenes, settings, {"weights": self.segmentor, "branches": self.heads["weights"]})
         inputs = {"votes": self.heads["votes"], "voxels": self.encode["tune_voxels"], "truth": scenes["truth"]}

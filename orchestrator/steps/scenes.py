@@ -7,7 +7,7 @@ import numpy as np
 
 from components.data.classes import relabel
 from components.data.normals import estimate_normals
-from components.data.reader import Record
+from components.data.reader import Record, checked
 from components.data.scene import UNLABELLED, Scene
 from components.data.settings import Dataset, Split
 from components.errors import BadInput
@@ -19,7 +19,12 @@ Normals = Literal["none", "stored", "estimated"]
 
 def run(context: Context, data: Dataset, split: Split, **rest: Any) -> Shards:
     reader = build(data)
-    return read_scenes(context, reader.names(split), reader.read, data, split, **rest)
+
+    def read(name: str) -> Record:
+        record = reader.read(name)
+        return record if data.code.startswith("components.") else checked(record, name, len(data.classes))
+
+    return read_scenes(context, reader.names(split), read, data, split, **rest)
 
 
 def points_of(record: Record, normals: Normals) -> Arrays:

@@ -82,7 +82,7 @@ def test_the_contract_is_met_and_every_parameter_is_trained(model):
 
     assert (early.shape, out.shape) == ((400, model.early_channels), (400, model.out_channels))
     assert torch.equal(out, model(voxels))
-    assert model.block_parameters() == []
+    assert not hasattr(model, "block_parameters")
     assert [name for name, parameter in model.named_parameters() if not parameter.grad.any()] == []
 
 

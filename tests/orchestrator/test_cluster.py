@@ -1,21 +1,31 @@
-"""A started cluster with one logical GPU, and `ray job submit`."""
+"""A started cluster with one logical GPU, and `ray job submit`. Its node has the wheel, and not the checkout."""
 
 import hashlib
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from components.data.rooms.classes import ROOM_CLASSES
+from components.data.rooms.room import generate_room
+from tests.installed import install_wheel
 from tests.ray_nodes import ROOT, RayCluster
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with RayCluster(tmp_path_factory.mktemp("cluster"), cpus=2, gpus=1) as started:
+def installed(tmp_path_factory):
+    return install_wheel(tmp_path_factory.mktemp("wheel"))
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, installed):
+    with RayCluster(tmp_path_factory.mktemp("cluster"), cpus=2, gpus=1, installed=installed) as started:
         yield started
 
 
@@ -83,13 +93,60 @@ def test_doctor_finds_a_node_whose_code_is_not_the_drivers(cluster, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["edited"]
 
 
+def test_the_wheel_holds_every_file_of_the_packages_and_every_experiment(cluster, installed, tmp_path):
+    def files(folder):
+        found = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+        return {path.relative_to(folder) for path in found}
+
+    cluster.call("anyshot3d", "init", tmp_path)
+
+    assert files(tmp_path) == files(ROOT / "experiments")
+    for package in ("components", "orchestrator"):
+        assert files(installed.packages / package) >= files(ROOT / package)
+
+
+def test_the_commands_of_the_page_on_extending_end_in_a_latex_table_and_labels(cluster, installed, tmp_path):
+    project, home = shutil.copytree(ROOT / "examples" / "extending", tmp_path / "project"), cluster.env["HOME"]
+    page = (ROOT / "docs" / "extending.md").read_text()
+    lines = [line for block in re.findall(r"```sh\n(.*?)```", page, re.S) for line in block.splitlines()]
+    # Loading the text encoder would take longer than all the training.
+    names = ["floor", "ceiling", "wall", "chair", "table", "bookcase", "door", "window"]
+    np.savez(tmp_path / "words.npz", names=names, vectors=np.eye(len(names), dtype=np.float32))
+    quick = [f"text.table={tmp_path / 'words.npz'}", "resources.workers=1"]
+    for line in lines:
+        words = shlex.split(line.replace("~", home), comments=True)
+        cluster.call(*words, *(quick if "ablation.yaml" in words else []), cwd=project)
+
+    results, table = cluster.results("ablation"), cluster.workdir / "runs/ablation/report/tables/ablation.tex"
+    assert [trial["state"] for trial in results["trials"]] == ["finished"] * 6
+    assert [row["variant"] for row in results["variants"]] == ["ours", "adaptive calibration", "SpUNet"]
+    for row in results["variants"]:
+        assert rf"{row['variant']} & 2 & {row['test']['miou_base']:.1f} $\pm$" in table.read_text()
+    assert len({trial["tune"]["miou_all"] for trial in results["searches"][0]["trials"]}) == 2
+    with np.load(Path(home, "rooms/test/room_0.npz")) as room:
+        floor, found = room["label"] == ROOM_CLASSES.index("floor"), np.load(project / "labelled/room_0.npy")
+    assert (found[floor] == names.index("floor")).mean() > 0.5 > (found[~floor] == names.index("floor")).mean()
+    # Only a worker imports a step, and doing so leaves this behind.
+    assert list((installed.packages / "orchestrator/steps/__pycache__").glob("pretrain.*.pyc"))
+
+
 @pytest.mark.slow
-def test_the_bundled_sweep_runs_as_a_job_and_a_second_job_finds_it_all(cluster):
+def test_the_wheels_sweep_runs_as_a_job_and_a_second_job_from_the_checkout_finds_it_all(cluster):
     command = "-m", "orchestrator", "run", "experiments/sweep.yaml"
+    cluster.call("anyshot3d", "init", "experiments")
     out = cluster.submit(*command)
     results = cluster.results("sweep")
     cluster.submit(*command, options=["--working-dir", "."])
+    coord, color, _ = generate_room(np.random.default_rng(0), 30_000)
+    np.save(cluster.cwd / "room.npy", np.hstack([coord, color]))
+    shutil.rmtree(cluster.workdir / "runs/sweep/report")
+    for line in ("report sweep", "export sweep model", "predict model room.npy --out labelled --format npy"):
+        cluster.call("anyshot3d", *line.split())
 
+    assert f"{results['best']['test']['hm']:.1f}" in (cluster.workdir / "runs/sweep/report/report.html").read_text()
+    labels = np.load(cluster.cwd / "labelled/room.npy")
+    assert len(labels) == len(coord)
+    assert list(results["best"]["test"]["iou"])[np.bincount(labels[coord[:, 2] < 0.02]).argmax()] == "floor"
     assert "generated rooms" in out
     assert [trial["state"] for trial in results["trials"]] == ["finished"] * 72
     assert not any(step["cached"] for step in results["steps"])

@@ -1,11 +1,7 @@
 """`data.dataset: folder` and `init`, in this process."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
-import zipfile
 
 import numpy as np
 import pytest
@@ -320,24 +316,3 @@ def test_init_copies_every_experiment_and_overwrites_none(root, tmp_path):
             file.stem == "indoor" or (tmp_path / file.relative_to(root / "experiments")).read_text() == file.read_text()
         )
     assert isinstance(CliRunner().invoke(app, ["init", str(tmp_path / "indoor.yaml")]).exception, BadInput)
-
-
-@pytest.mark.slow
-def test_init_works_from_a_wheel(root, tmp_path):
-    source = tmp_path / "source"
-    for name in ("components", "orchestrator", "experiments"):
-        shutil.copytree(root / name, source / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md"):
-        shutil.copy(root / name, source)
-    build = "from setuptools import build_meta; build_meta.build_wheel('..')"
-    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "installed")
-    shutil.rmtree(source)
-    check = "import orchestrator.cli.init as i, pathlib; assert 'installed' in i.__file__; i.init(pathlib.Path('out'))"
-    env = os.environ | {"PYTHONPATH": str(tmp_path / "installed")}
-    subprocess.run([sys.executable, "-c", check], cwd=tmp_path, env=env, check=True)
-
-    def listed(folder):
-        return sorted(path.relative_to(folder) for path in folder.rglob("*.yaml"))
-
-    assert listed(tmp_path / "out") == listed(root / "experiments")

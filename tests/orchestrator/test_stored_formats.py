@@ -1,4 +1,4 @@
-"""Files that an earlier version wrote, by `tests/stored/make.py`. If a test fails, mend the reader and not the files."""
+"""Files that an earlier version wrote, by `tests/stored/make.py`. If a test fails, mend the reader, not the files."""
 
 import csv
 import json

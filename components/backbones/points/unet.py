@@ -101,9 +101,6 @@ class PointNetwork(nn.Module):
     early_channels: int
     out_channels: int
 
-    def block_parameters(self) -> list[nn.Parameter]:
-        return []
-
     def forward(self, voxels: Voxels) -> Tensor:
         return self.with_early(voxels)[1]
 
