@@ -3,18 +3,21 @@
 import runpy
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from unittest import mock
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from benchmarks.scans import voxels
-from benchmarks.timing import Row, race
+from benchmarks.timing import Row, alike, race
 from components.backbones.settings import SpUNetSettings
 from components.backbones.spunet import SpUNet
 from components.sparse import spconv_check
+
+TOLERANCE = 0.43
+"""Rounding to 16 bits flips some ReLUs, which moves a deep network's gradients far. This keeps the cosine above 0.9."""
 
 
 def on_spconv_triton(model: SpUNet) -> nn.Module:
@@ -22,13 +25,6 @@ def on_spconv_triton(model: SpUNet) -> nn.Module:
     aliases = {f"spconv{part}": import_module(f"spconv_triton{part}") for part in ("", ".pytorch")}
     with mock.patch.dict(sys.modules, aliases):
         return runpy.run_module("benchmarks.peers.spunet")["SpconvUNet"](model)
-
-
-def same_directions(found: list[Tensor], expected: list[Tensor]) -> None:
-    """Rounding to 16 bits flips some ReLUs, which changes a deep network's gradients by more than itself."""
-    for one, other in zip(found, expected, strict=True):
-        cosine = float(functional.cosine_similarity(one.flatten().float(), other.flatten().float(), dim=0))
-        assert cosine > 0.9, f"the results are not close: their cosine is {cosine:.2f}"
 
 
 def run(count: int, device: str = "cuda") -> Row:
@@ -50,4 +46,4 @@ def run(count: int, device: str = "cuda") -> Row:
 
     ours, peer = side(model), side(on_spconv_triton(model))
     with mock.patch.object(spconv_check, "trusted", return_value=False):
-        return race("gpu_spunet", ours, peer, same_directions, gpu=gpu)
+        return race("gpu_spunet", ours, peer, partial(alike, tolerance=TOLERANCE), gpu=gpu)

@@ -44,11 +44,11 @@ class Row:
         return self.peer / self.ours
 
 
-def alike(found: Any, expected: Any) -> None:
+def alike(found: Any, expected: Any, tolerance: float = 0.05) -> None:
     """For tensors, or lists of them, in which rounding may flip a ReLU or a near tie between neighbours."""
     for one, other in zip(found, expected, strict=True) if isinstance(found, list) else [(found, expected)]:
-        error = float((one - other).norm() / other.norm())
-        assert error < 0.05, f"the results are not close: they differ by {error:.0%}"
+        error = float((one.float() - other.float()).norm() / other.float().norm())
+        assert error < tolerance, f"the results are not close: they differ by {error:.0%}"
 
 
 def race(

@@ -160,7 +160,7 @@ class RayCluster:
     def script(self, path, *arguments):
         """Run a driver beside the head, with no job server in between."""
         env = self.env | {"RAY_ADDRESS": self.address}
-        subprocess.run([sys.executable, path, *map(str, arguments)], env=env, cwd=ROOT, check=True, timeout=600)
+        subprocess.run([self.python, path, *map(str, arguments)], env=env, cwd=self.cwd, check=True, timeout=600)
 
     def call(self, *command, cwd=None):
         """Run a program beside the head, as its user would, and return what it prints."""

@@ -73,7 +73,7 @@ def plain_torch() -> Iterator[None]:
             (dense, "_on_kernels", lambda feat: False),
             (kpconv.KPConvLayer, "weigh", _kpconv_shares),
             (fkaconv.FKAConvLayer, "weigh", _fkaconv_shares),
-            (mlp, "compiled", lambda tensor: False),
+            (mlp, "is_cpu_float32", lambda tensor: False),
         ):
             stack.enter_context(mock.patch.object(owner, name, plain))
         yield

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from components.backbones.settings import Order
 from components.errors import BadInput
+from components.sparse.voxels import sorted_rows
 
 MAX_DEPTH = 21
 """Three times as many bits fit an int64."""
@@ -37,12 +38,10 @@ def along_curve(sites: Tensor, order: Order, depth: int) -> Tensor:
     """Return the (M,) rows of (M, 4) `sites`, scene after scene and each scene along the curve."""
     row_bits = len(sites).bit_length()
     if sites.is_cpu and len(sites) and int(sites.numpy()[:, 0].max()).bit_length() + 3 * depth + row_bits < 64:
-        # Sorting numbers that end in their row is several times quicker than sorting rows by numbers.
         keys = _keys(
             np.ascontiguousarray(sites.numpy()), order.endswith("-trans"), _table(order, STRIDE), depth, row_bits
         )
-        keys.sort()
-        return torch.from_numpy(np.bitwise_and(keys, (1 << row_bits) - 1, out=keys))
+        return torch.from_numpy(sorted_rows(keys, row_bits))
     # Two sorts, because a deep grid's index leaves no bits for the scene.
     rows = curve_index(sites[:, 1:], order, depth).argsort()
     return rows[sites[rows, 0].argsort(stable=True)]

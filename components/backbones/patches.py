@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from components.backbones.attention import attend_in_place
 from components.sparse import memory
+from components.sparse.cpu import is_cpu_float32
 from components.sparse.threads import share_out
 
 
@@ -49,7 +50,7 @@ def cut(rows: Tensor, counts: list[int], size: int) -> Patches:
 
 def attend(qkv: Tensor, patches: Patches) -> Tensor:
     """Return (M, heads * width) from the queries, keys and values (M, 3, heads, width)."""
-    if qkv.is_cpu and qkv.dtype == torch.float32 and not qkv.requires_grad:
+    if is_cpu_float32(qkv) and not qkv.requires_grad:
         return _by_kernel(qkv, patches)
     return attend_by_torch(qkv, patches)
 

@@ -10,8 +10,10 @@ from components.backbones.encoder import Encoder
 from components.backbones.inputs import Voxels
 from components.backbones.settings import Network
 from components.baselines.episodes import EpisodeStream
+from components.baselines.nearest import distances_by_chunk
 from components.baselines.settings import Propagation
 from components.baselines.training import targets, updaters
+from components.errors import BadInput
 from components.prototypes import farthest_points, group_means
 from components.training.loop import Losses, Task
 from components.training.losses import cross_entropy
@@ -87,8 +89,7 @@ def propagate(prototypes: Sequence[Tensor], query: Tensor, settings: Propagation
 def _nearest_others(nodes: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Return the (N, count) squared distances to each of (N, d) nodes' nearest others, and their rows."""
     length, found = nodes.square().sum(dim=1), []
-    for start in range(0, len(nodes), ROWS):
-        squared = torch.addmm(length, nodes[start : start + ROWS], nodes.T, alpha=-2)
+    for start, squared in distances_by_chunk(nodes, nodes, length, ROWS):
         squared.diagonal(start).fill_(torch.inf)
         found.append(squared.topk(count, largest=False, sorted=False))
     near, neighbour = map(torch.cat, zip(*found, strict=True))
@@ -102,7 +103,10 @@ def _solve(links: Tensor, neighbour: Tensor, known: Tensor) -> Tensor:
         system.T.scatter_add_(1, neighbour, links)
         # LAPACK reads columns, so the transpose is factored where it lies.
         factor = system.T
-        torch.linalg.cholesky_ex(factor, out=(factor, neighbour.new_empty((), dtype=torch.int32)))
+        _, failed = torch.linalg.cholesky_ex(factor, out=(factor, neighbour.new_empty((), dtype=torch.int32)))
+        # Links that are not finite come of a training that has diverged, which its loop reports.
+        if failed and links.isfinite().all():
+            raise BadInput("recipe.graph.alpha: the labels' spread has no solution in this precision. Lower it")
 
     def solved(right: Tensor) -> Tensor:
         half = torch.linalg.solve_triangular(factor, right, upper=False)

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from components.baselines.nearest import distances_by_chunk
 from components.prototypes import squared_distances
 
 CHUNK = 4096
@@ -15,9 +16,8 @@ def k_means(rows: Tensor, count: int, iterations: int, rng: np.random.Generator)
     centres = _spread_seeds(rows, count, rng)
     settled = TOLERANCE * rows.var(dim=0, correction=0).mean()
     for _ in range(iterations):
-        length = centres.square().sum(dim=1)
-        nearest = (torch.addmm(length, chunk, centres.T, alpha=-2).argmin(dim=1) for chunk in rows.split(CHUNK))
-        group = torch.cat(list(nearest))
+        chunks = distances_by_chunk(rows, centres, centres.square().sum(dim=1), CHUNK)
+        group = torch.cat([squared.argmin(dim=1) for _, squared in chunks])
         sizes = torch.bincount(group, minlength=count)[:, None]
         means = torch.zeros_like(centres).index_add_(0, group, rows) / sizes.clamp(min=1)
         before, centres = centres, means.where(sizes > 0, centres)

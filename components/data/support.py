@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from components.data.places import place_of
+from components.data.scene import UNLABELLED
 from components.data.settings import SupportSettings
 from components.errors import BadInput
 from components.randomness import derive
@@ -21,6 +22,10 @@ class Shot:
     label: int
     rows: np.ndarray
     """(marked,) indices of the marked points."""
+
+    def labels(self, points: int) -> np.ndarray:
+        """Return the (points,) labels of its scene, in which only the marked points have one."""
+        return with_shots(np.full(points, UNLABELLED, dtype=np.int16), self.scene, [self])
 
 
 def choose_scenes(

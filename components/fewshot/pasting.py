@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from components.data.sample import Sample
-from components.data.scene import UNLABELLED, Scene
+from components.data.scene import Scene
 from components.data.support import Shot, by_class
 
 
@@ -26,8 +26,7 @@ class Examples:
         for number in classes:
             shot = self.by_class[number][rng.integers(len(self.by_class[number]))]
             scene = self.scenes[shot.scene]
-            label = np.full(len(scene), UNLABELLED, dtype=np.int16)
-            label[shot.rows] = shot.label
+            label = shot.labels(len(scene))
             yield replace(Sample.of(scene, label, shot.scene), pasted=np.ones(len(scene), dtype=bool)), shot
 
 

@@ -16,6 +16,11 @@ TILE_ROWS = 512
 """Output rows that stay in the L2 cache, with their inputs, while every offset is applied."""
 
 
+def is_cpu_float32(tensor: Tensor) -> bool:
+    """Whether every compiled kernel takes it as it is. Otherwise torch's own operations do the same."""
+    return tensor.is_cpu and tensor.dtype == torch.float32
+
+
 def matches(keys: Tensor, steps: Tensor) -> list[tuple[Tensor, Tensor]]:
     """Return for each of `steps` (runs, size) the rows with `keys[source] == keys[target] + step`.
 

@@ -19,7 +19,7 @@ FEWEST_ROWS = 2048
 
 
 def _on_kernels(feat: Tensor) -> bool:
-    return feat.is_cpu and feat.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return cpu.is_cpu_float32(feat) and not torch.is_autocast_enabled("cpu")
 
 
 def _each_to_itself(count: int) -> Pairs:

@@ -151,7 +151,7 @@ class UpConv(SparseConv):
 
 def join(*parts: Tensor) -> Tensor:
     """Concatenate the channels of features (M, C) of one level."""
-    if parts[0].device.type == "cpu" and parts[0].dtype == torch.float32 and not torch.is_grad_enabled():
+    if cpu.is_cpu_float32(parts[0]) and not torch.is_grad_enabled():
         return cpu.join(list(parts))
     return torch.cat(parts, dim=1)
 

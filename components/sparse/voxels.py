@@ -84,15 +84,20 @@ def _group(
     return keys[:count], picks[:count], voxel, True
 
 
-def _sorting_order(keys: np.ndarray) -> np.ndarray:
-    """With each key's place in its low bits, a plain sort gives the order, several times quicker than `argsort`."""
-    bits = len(keys).bit_length()
-    tagged, fits = _tagged(keys, bits)
-    if not fits:
-        return np.argsort(keys)
+def sorted_rows(tagged: np.ndarray, bits: int) -> np.ndarray:
+    """Turn (N,) keys that hold their row in their low `bits` into the rows in sorted order, in place.
+
+    A plain sort is several times quicker than `argsort`.
+    """
     tagged.sort()
     tagged &= 2**bits - 1
     return tagged
+
+
+def _sorting_order(keys: np.ndarray) -> np.ndarray:
+    bits = len(keys).bit_length()
+    tagged, fits = _tagged(keys, bits)
+    return sorted_rows(tagged, bits) if fits else np.argsort(keys)
 
 
 @numba.njit(cache=True, nogil=True)

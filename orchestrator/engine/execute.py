@@ -197,7 +197,7 @@ def execute(
         function = pkgutil.resolve_name(job.key.work["function"])
     # Starting a process or waiting out an outage takes long, and a dead job's worker can outlive it by seconds.
     # The workers of a team might not agree on what they find.
-    if getattr(context.team, "size", 1) == 1 and (finished := job.store.manifest(job.key)):
+    if (context.team is None or context.team.size == 1) and (finished := job.store.manifest(job.key)):
         yield finished
         return
     begin()

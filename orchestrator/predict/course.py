@@ -16,8 +16,9 @@ from orchestrator.engine.cluster import cluster_address
 from orchestrator.predict.one import Outcome, attempt
 from orchestrator.predict.request import FORMAT, Job, Request
 from orchestrator.predict.spread import on_cluster
-from orchestrator.report.summary import MEANS, new_table
+from orchestrator.report.summary import new_table
 from orchestrator.report.terminal import counted
+from orchestrator.report.wording import MEANS_BY_KIND
 
 QUIET_SECONDS = 3
 
@@ -58,7 +59,9 @@ def print_total(console: Console, total: dict[str, Any]) -> None:
     console.print(table)
     if found:
         known = [file for file in files if file["scored_points"]]
-        means = ", ".join(f"{name} {_percent(found[key])}" for key, name in MEANS.items() if found[key] is not None)
+        means = ", ".join(
+            f"{name} {_percent(found[key])}" for key, name in MEANS_BY_KIND.items() if found[key] is not None
+        )
         console.print(f"mIoU: {means}")
         console.print(f"Scored against {known[0]['truth']}, on {scored:,} points of {counted(len(known), 'scan')}.")
     console.print("Beside each output are its legend and counts (.json) and its picture (.png).")

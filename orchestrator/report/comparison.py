@@ -6,8 +6,9 @@ from typing import Any
 
 from orchestrator.report.searches import in_words
 from orchestrator.report.uncertainty import interval, paired_difference
+from orchestrator.report.wording import MEANS
 
-COLUMNS = {"miou_base": "base", "miou_novel": "novel", "miou_all": "all", "hm": "HM"}
+COLUMNS = {name: MEANS[name] for name in ("miou_base", "miou_novel", "miou_all", "hm")}
 LEGEND = "mIoU in %, with 95% intervals over seeds and support sets. Differences pair the runs that share both."
 
 

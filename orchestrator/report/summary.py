@@ -13,11 +13,11 @@ from orchestrator.report.comparison import LEGEND, cells
 from orchestrator.report.results import all_trials
 from orchestrator.report.searches import findings, listed
 from orchestrator.report.terminal import counted, duration, short
+from orchestrator.report.wording import MEANS_BY_KIND, absent_classes, failed_trials, kept_steps
 from orchestrator.search.study import Study
 from orchestrator.search.variant import Variant
 
 BEST_TRIALS = 5
-MEANS = {"hm": "HM", "miou_base": "base", "miou_few_shot": "few-shot", "miou_zero_shot": "zero-shot", "miou_all": "all"}
 
 
 def new_table(*headers: str | Column) -> Table:
@@ -62,7 +62,8 @@ def print_summary(console: Console, results: dict[str, Any], places: Places) -> 
     (_print_comparison if "variants" in results else _print_search)(console, results)
     if results["searches"]:
         console.print("", results["protocol"], *findings(results), sep="\n")
-    _print_absent(console, results["absent"])
+    for line in absent_classes(results["absent"]):
+        console.print(line)
     _print_ending(console, results, places)
 
 
@@ -89,14 +90,6 @@ def _print_comparison(console: Console, results: dict[str, Any]) -> None:
             console.print(f"{row['variant']} chose the bias {', '.join(biases)}.")
 
 
-def _print_absent(console: Console, absent: dict[str, Any]) -> None:
-    rule = "They score 0 and stay in its means" if absent["counted_as"] == "zero" else "They are left out of its means"
-    for split in ("train", "tune", "test"):
-        if names := absent.get(split):
-            outcome = "No example of them was learnt from" if split == "train" else rule
-            console.print(f"The {split} split has no point of: {', '.join(names)}. {outcome}.")
-
-
 def _print_search(console: Console, results: dict[str, Any]) -> None:
     best = results["best"]
     if best and len(results["trials"]) > 1:
@@ -120,14 +113,12 @@ def _print_ending(console: Console, results: dict[str, Any], places: Places) -> 
     computed = sum(not step["cached"] for step in steps)
     took = duration(results["wall_seconds"])
     console.print(f"\nComputed {counted(computed, 'step')}, and found {len(steps) - computed} in the store, in {took}.")
-    if kept := sorted({step["name"] for step in steps if step["kept"]}):
-        console.print(f"Kept from older code: {', '.join(kept)}.")
+    for line in kept_steps(steps):
+        console.print(line)
     trials = all_trials(results)
     if pruned := sum(trial["state"] == "pruned" for trial in trials):
         console.print(f"{pruned} of {counted(len(trials), 'trial')} stopped at a rung of fine-tuning.")
-    if failed := sum(trial["state"] == "failed" for trial in trials):
-        console.print(f"{failed} of {counted(len(trials), 'trial')} failed.", style="red")
-    for error in results["errors"]:
+    for error in (*failed_trials(trials), *results["errors"]):
         console.print(error, style="red")
     console.print(f"Report   {folder / 'report' / 'report.html'}", soft_wrap=True)
     console.print(f"Results  {folder / 'results.json'}", soft_wrap=True)
@@ -137,9 +128,9 @@ def _print_ending(console: Console, results: dict[str, Any], places: Places) -> 
 
 def _scores_table(headers: Sequence[str], rows: Sequence[tuple[Sequence[str], dict[str, Any]]]) -> Table:
     table = new_table(*headers)
-    means = [name for name in MEANS if any(scores[name] is not None for _, scores in rows)]
+    means = [name for name in MEANS_BY_KIND if any(scores[name] is not None for _, scores in rows)]
     for name in means:
-        table.add_column(MEANS[name], justify="right")
+        table.add_column(MEANS_BY_KIND[name], justify="right")
     for labels, scores in rows:
         table.add_row(*labels, *(_score(scores[name]) for name in means))
     return table

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 REPORT = "report"
 DIGEST_TAG = "report.digest"
+CLOUDS = "clouds"
+MOST_CLOUD_BYTES = 20 * 10**6
+"""Each variant adds some, and the page needs none of them."""
 
 
 def attach_report(places: Places, run_id: str | None, folder: Path) -> None:
@@ -36,13 +39,19 @@ def attach_report(places: Places, run_id: str | None, folder: Path) -> None:
 def upload_report(client: "MlflowClient", run_id: str, folder: Path) -> None:
     """Upload the report, unless there is none or the run has these very files."""
     report = folder / REPORT
-    files = [path for path in report.rglob("*") if path.is_file()]
+    files, clouds = [path for path in report.rglob("*") if path.is_file()], set(report.glob(f"{CLOUDS}/*"))
+    if too_large := sum(path.stat().st_size for path in clouds) > MOST_CLOUD_BYTES:
+        files = [path for path in files if path not in clouds]
     found = digest({str(path.relative_to(report)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files})
     run = client.get_run(run_id)
     if files and run.data.tags.get(DIGEST_TAG) != found:
         if DIGEST_TAG in run.data.tags:
             _remove_report(client, run.info.artifact_uri)
-        client.log_artifacts(run_id, str(report), REPORT)
+        if too_large:
+            for path in set(report.iterdir()) - {report / CLOUDS}:
+                client.log_artifact(run_id, str(path), REPORT)
+        else:
+            client.log_artifacts(run_id, str(report), REPORT)
         client.set_tag(run_id, DIGEST_TAG, found)
 
 

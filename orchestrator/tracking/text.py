@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from orchestrator.graph.plain import digest
 from orchestrator.masking import public
+from orchestrator.report.page.tables import markdown_text
 
 MAX_KEY = 250
 MAX_NAME = 250
@@ -29,6 +30,5 @@ def key_name(*parts: str) -> str:
 
 
 def markdown(text: str, limit: int = 600) -> str:
-    """Return one line that a description shows as it stands. MLflow's Markdown lets a backslash escape too little."""
-    line = value_text(" ".join(text.split()), limit)
-    return re.sub(r"[\\`*_\[\]<>|&~!#:@]|(?<=www)\.", lambda match: f"&#{ord(match[0])};", line, flags=re.IGNORECASE)
+    """Return one line that a description shows as it stands."""
+    return markdown_text(value_text(" ".join(text.split()), limit))

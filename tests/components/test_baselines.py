@@ -85,6 +85,14 @@ def test_label_propagation_survives_equal_nodes_and_an_outlier():
         assert attmpti.propagate([torch.zeros(2, 2)] * 2, rows, Propagation(neighbours=5)).isfinite().all()
 
 
+def test_a_graph_that_cannot_be_factored_is_refused():
+    neighbour, known = torch.tensor([[1], [0]]), torch.eye(2)
+
+    with pytest.raises(BadInput, match="alpha"):
+        attmpti._solve(torch.full((2, 1), -0.6), neighbour, known)
+    assert attmpti._solve(torch.full((2, 1), torch.nan), neighbour, known).isnan().any()
+
+
 def test_points_that_no_label_reaches_take_their_nearest_prototypes():
     prototypes = [torch.randn(8, 2), torch.empty(0, 2), 5 + torch.randn(8, 2)]
     query, settings = torch.cat([torch.randn(3, 2), 20 + torch.randn(9, 2)]), Propagation(neighbours=4)

@@ -198,7 +198,7 @@ def agreement(one, other):
 def test_autocast_and_the_form_for_other_devices_stay_close(model, kernels, dtype, least, monkeypatch):
     expected = step(model)
     for module in [] if kernels else [core, kpconv, mlp]:
-        monkeypatch.setattr(module, "compiled", lambda tensor: False)
+        monkeypatch.setattr(module, "is_cpu_float32", lambda tensor: False)
 
     assert agreement(step(model, dtype=dtype), expected) > least
 

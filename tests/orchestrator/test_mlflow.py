@@ -19,6 +19,7 @@ import yaml
 from components.errors import BadInput
 from orchestrator.places import Places
 from orchestrator.tracking.attach import attach_report
+from orchestrator.tracking.client import open_client
 from orchestrator.tracking.text import key_name
 from orchestrator.tracking.tracker import Tracker
 from tests.browser import browser
@@ -270,6 +271,23 @@ def test_the_report_is_attached_and_a_replay_does_not_send_it_again(invoke, resu
     assert [file.path for file in tracker.client.list_artifacts(tracker.parent, "report")] == ["report/index.html"]
     with pytest.raises(BadInput, match="MLflow has no run"):
         attach_report(places, "0" * 32, tracker.folder)
+
+
+def test_a_reports_clouds_are_attached_only_while_they_are_small(places, tmp_path, monkeypatch):
+    client, experiment = open_client(places)
+    run = client.create_run(experiment).info.run_id
+    monkeypatch.setattr("orchestrator.tracking.attach.MOST_CLOUD_BYTES", 15)
+
+    def attached_with(*names):
+        for name in names:
+            (tmp_path / "report" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "report" / name).write_text("ten bytes.")
+        attach_report(places, run, tmp_path)
+        return {file.path.removeprefix("report/") for file in client.list_artifacts(run, "report")}
+
+    assert attached_with("report.html", "tables/iou.csv", "clouds/1.ply") == {"report.html", "tables", "clouds"}
+    assert attached_with("clouds/2.ply") == {"report.html", "tables"}
+    assert artifact(client, run, "report/tables/iou.csv") == "ten bytes."
 
 
 def test_odd_and_long_names_and_logins(invoke, study, results):

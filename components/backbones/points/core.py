@@ -13,6 +13,7 @@ from torch.nn import functional
 from components.backbones.points import kernels
 from components.backbones.points.neighbours import Neighbours
 from components.lanes import LANES
+from components.sparse.cpu import is_cpu_float32
 from components.sparse.dense import matmul
 
 SLOTS = LANES
@@ -23,11 +24,6 @@ CPU_TILE = 512
 """Targets whose slots the CPU fills at once, so that they stay in its cache. Other devices take a piece."""
 
 
-def compiled(tensor: Tensor) -> bool:
-    """Whether the kernels take it. Otherwise torch's own operations do the same."""
-    return tensor.device.type == "cpu" and tensor.dtype == torch.float32
-
-
 def arrays(*tensors: Tensor) -> list[np.ndarray]:
     """Return them as the kernels read them. A contiguous tensor shares its memory."""
     return [tensor.detach().contiguous().numpy() for tensor in tensors]
@@ -36,7 +32,7 @@ def arrays(*tensors: Tensor) -> list[np.ndarray]:
 def max_pool(feat: Tensor, near: Neighbours) -> Tensor:
     """Return the (Q, C) maxima of (N, C) features over each neighbourhood, in at least float32."""
     feat = feat.to(torch.promote_types(feat.dtype, torch.float32))
-    if not compiled(feat):
+    if not is_cpu_float32(feat):
         return functional.embedding_bag(near.rows, feat, mode="max")
     return feat.gather(0, torch.from_numpy(kernels.winners(*arrays(feat, near.rows))))
 
@@ -60,7 +56,7 @@ class PointConv(nn.Module):
         if feat.shape != shape:
             raise ValueError(f"features must have the shape {shape}, got {tuple(feat.shape)}")
         feat = feat.to(weight.dtype).contiguous()
-        if compiled(feat) and (spare := -shape[1] % LANES):
+        if is_cpu_float32(feat) and (spare := -shape[1] % LANES):
             feat, weight = functional.pad(feat, (0, spare)), functional.pad(weight, (0, 0, 0, spare))
         # Half precision is too coarse for offsets, and for sums that grow tile by tile.
         with torch.autocast(feat.device.type, enabled=False):
@@ -107,7 +103,7 @@ def _filled_slots(feat: Tensor, shares: Tensor, rows: Tensor, count: int) -> Ite
     memory = feat.new_empty(min(size, len(rows)), count, feat.shape[1])
     for first in range(0, len(rows), size):
         tile, slots = slice(first, first + size), memory[: len(rows) - first]
-        if compiled(feat):
+        if is_cpu_float32(feat):
             kernels.fill_slots(*arrays(slots, feat, shares[tile], rows[tile]))
         else:
             torch.bmm(shares[tile, :, :count].mT, feat[rows[tile]], out=slots)
@@ -115,14 +111,14 @@ def _filled_slots(feat: Tensor, shares: Tensor, rows: Tensor, count: int) -> Ite
 
 
 def _add_feature_gradient(out: Tensor, grad: Tensor, shares: Tensor, rows: Tensor) -> None:
-    if compiled(out):
+    if is_cpu_float32(out):
         kernels.add_feature_gradient(*arrays(out, grad, shares, rows))
     else:
         out.index_add_(0, rows.flatten(), torch.bmm(shares[..., : grad.shape[1]], grad).flatten(0, 1))
 
 
 def _share_gradient(out: Tensor, grad: Tensor, feat: Tensor, rows: Tensor) -> None:
-    if compiled(out):
+    if is_cpu_float32(out):
         kernels.share_gradient(*arrays(out, grad, feat, rows))
     else:
         torch.bmm(feat[rows], functional.pad(grad.mT, (0, SLOTS - grad.shape[1])), out=out)

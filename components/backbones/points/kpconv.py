@@ -11,11 +11,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from components.backbones.points import kernels
-from components.backbones.points.core import SLOTS, PointConv, arrays, compiled
+from components.backbones.points.core import SLOTS, PointConv, arrays
 from components.backbones.points.neighbours import Cloud, Neighbours
 from components.backbones.points.thinning import barycentres
 from components.backbones.points.unet import Block, ConvNorm, ResidualUNet, Style
 from components.backbones.settings import KPConvSettings
+from components.sparse.cpu import is_cpu_float32
 
 KERNEL_POINTS = 15
 RADIUS = 2.5
@@ -55,7 +56,7 @@ class KPConvLayer(PointConv):
     def weigh(self, near: Neighbours) -> Tensor:
         offsets = near.offsets.to(self.weight.dtype)
         points = functional.pad(self.kernel_points.T, (0, SLOTS - KERNEL_POINTS))
-        if compiled(offsets):
+        if is_cpu_float32(offsets):
             out = np.empty((near.rows.numel(), SLOTS), np.float32)
             kernels.influence(out, self.extent, *arrays(offsets.flatten(0, 1), near.real.flatten(), points))
             return torch.from_numpy(out).unflatten(0, near.rows.shape)

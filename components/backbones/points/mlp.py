@@ -12,7 +12,8 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from components.backbones.points import kernels
-from components.backbones.points.core import SLOTS, arrays, compiled
+from components.backbones.points.core import SLOTS, arrays
+from components.sparse.cpu import is_cpu_float32
 from components.sparse.threads import share_out
 
 BLOCK = 128
@@ -37,13 +38,13 @@ class NeighbourMLP:
 
     def shares(self, layers: Sequence[Tensor]) -> Tensor:
         """Return (Q, k, SLOTS): closeness × ReLU of the output."""
-        if compiled(self.offsets):
+        if is_cpu_float32(self.offsets):
             return self._compiled(layers, summed=False)
         return torch.cat(list(self._outputs(layers))).relu() * self.closeness[..., None]
 
     def moments(self, layers: Sequence[Tensor]) -> Tensor:
         """Return (scenes, 2, SLOTS): the output's mean and variance, over all targets and neighbours of each scene."""
-        if not compiled(self.offsets):
+        if not is_cpu_float32(self.offsets):
             found = (torch.var_mean(out, dim=(0, 1), correction=0) for out in self._outputs(layers))
             return torch.stack([torch.stack([mean, variance]) for variance, mean in found])
         counts = torch.tensor(self.sizes)[:, None, None] * self.offsets.shape[1]

@@ -10,15 +10,8 @@ from orchestrator.report.page.tables import Table, percent
 from orchestrator.report.results import all_trials, search_trials
 from orchestrator.report.searches import findings
 from orchestrator.report.terminal import short, spelled
+from orchestrator.report.wording import MEANS
 
-MEANS = {
-    "hm": "HM",
-    "miou_base": "base",
-    "miou_novel": "novel",
-    "miou_few_shot": "few-shot",
-    "miou_zero_shot": "zero-shot",
-    "miou_all": "all",
-}
 BEST_TRIALS = 15
 
 

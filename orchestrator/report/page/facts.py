@@ -8,6 +8,7 @@ from orchestrator.report.page.runs import Run
 from orchestrator.report.page.tables import NOTHING, Table
 from orchestrator.report.results import all_trials
 from orchestrator.report.terminal import counted, spelled
+from orchestrator.report.wording import absent_classes, failed_trials, kept_steps
 
 MOST_ERRORS = 10
 
@@ -21,15 +22,8 @@ def facts(run: Run) -> dict[str, str]:
 
 
 def notices(run: Run) -> list[str]:
-    results, absent = run.results, run.results["absent"]
-    found = list(results["notices"])
-    for split in ("train", "tune", "test"):
-        if names := absent.get(split):
-            rule = "" if split == "train" else f" They count as {absent['counted_as']}."
-            found.append(f"The {split} split has no point of: {', '.join(names)}.{rule}")
-    if kept := sorted({step["name"] for step in results["steps"] if step["kept"]}):
-        found.append(f"Kept from older code: {', '.join(kept)}.")
-    return found
+    results = run.results
+    return [*results["notices"], *absent_classes(results["absent"]), *kept_steps(results["steps"])]
 
 
 def problems(run: Run) -> list[str]:
@@ -37,9 +31,7 @@ def problems(run: Run) -> list[str]:
     results, found = run.results, []
     if results["state"] == "interrupted":
         found.append("The run was interrupted, so this is only what had finished. The same command goes on from there.")
-    trials = all_trials(results)
-    if failed := sum(trial["state"] == "failed" for trial in trials):
-        found.append(f"{failed} of {counted(len(trials), 'trial')} failed.")
+    found += failed_trials(all_trials(results))
     if run.lost:
         found.append(f"Left out, because the store no longer has their results: {', '.join(sorted(run.lost))}.")
     errors, others = results["errors"][:MOST_ERRORS], results["errors"][MOST_ERRORS:]

@@ -67,11 +67,13 @@ def as_csv(table: Table) -> str:
     return file.getvalue()
 
 
-def as_markdown(table: Table) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|&~!#$])", r"\\\1", " ".join(text.split()))
+def markdown_text(line: str) -> str:
+    """Return a line that Markdown shows as it stands. By entities, as MLflow's lets a backslash escape too little."""
+    return re.sub(r"[\\`*_\[\]<>|&~!#$:@]|(?<=www)\.", lambda match: f"&#{ord(match[0])};", line, flags=re.IGNORECASE)
 
-    header, *rows = ([*map(escaped, row)] for row in (table.header, *table.rows))
+
+def as_markdown(table: Table) -> str:
+    header, *rows = ([markdown_text(" ".join(cell.split())) for cell in row] for row in (table.header, *table.rows))
     rule = ["---" if column < table.labels else "---:" for column in range(len(header))]
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
 

@@ -1,6 +1,5 @@
 """The steps of PIFS."""
 
-import numpy as np
 import torch
 
 from components.backbones.settings import Network
@@ -9,7 +8,6 @@ from components.baselines.pifs import CosineSegmentor, base_task, tuning_task
 from components.baselines.scenes import shot_features
 from components.baselines.settings import BaseTraining, Distillation
 from components.baselines.training import crops_of
-from components.data.scene import UNLABELLED
 from components.data.settings import Classes
 from components.training.settings import Scoring
 from components.training.weights import with_weights
@@ -55,13 +53,8 @@ def tune(
     model, scenes, shots = _load(context, segmentor, weights), as_scenes(points), as_shots(support)
     model.imprint(shot_features(model, model.features, scenes, shots))
     shot_scenes = Lazy(len(shots), lambda index: scenes[shots[index].scene])
-
-    def marks(index: int) -> np.ndarray:
-        label = np.full(len(shot_scenes[index]), UNLABELLED, dtype=np.int16)
-        label[shots[index].rows] = shots[index].label
-        return label
-
-    task = tuning_task(model, shot_scenes, Lazy(len(shots), marks), tuning, seed_for(seed, "pifs_tune"), support.names)
+    marks = Lazy(len(shots), lambda index: shots[index].labels(len(shot_scenes[index])))
+    task = tuning_task(model, shot_scenes, marks, tuning, seed_for(seed, "pifs_tune"), support.names)
     yield Shard("weights", weights_of(run_task(context, task)))
 
 

@@ -1,0 +1,34 @@
+"""The words that the terminal, the page and MLflow have in common."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from orchestrator.report.terminal import counted
+
+MEANS = {
+    "hm": "HM",
+    "miou_base": "base",
+    "miou_novel": "novel",
+    "miou_few_shot": "few-shot",
+    "miou_zero_shot": "zero-shot",
+    "miou_all": "all",
+}
+MEANS_BY_KIND = {name: title for name, title in MEANS.items() if name != "miou_novel"}
+
+
+def absent_classes(absent: Mapping[str, Any]) -> Iterator[str]:
+    rule = "They score 0 and stay in its means" if absent["counted_as"] == "zero" else "They are left out of its means"
+    for split in ("train", "tune", "test"):
+        if names := absent.get(split):
+            outcome = "No example of them was learnt from" if split == "train" else rule
+            yield f"The {split} split has no point of: {', '.join(names)}. {outcome}."
+
+
+def kept_steps(steps: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    if kept := sorted({step["name"] for step in steps if step["kept"]}):
+        yield f"Kept from older code: {', '.join(kept)}."
+
+
+def failed_trials(trials: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    if failed := sum(trial["state"] == "failed" for trial in trials):
+        yield f"{failed} of {counted(len(trials), 'trial')} failed."
