@@ -105,6 +105,14 @@ def check_groups(resources: Resources, steps: Iterable[Step]) -> None:
             raise BadSetting(f"resources.{step.name}", f"{cause}. These counts can: {fitting}")
 
 
+def lack_of_room(shape: Shape, nodes: Sequence[Mapping[str, float]]) -> str | None:
+    """Say why the nodes could not hold a step even if they were idle."""
+    if shape.lane == "task" or (room := sum(map(shape.room_on, nodes))) >= shape.workers:
+        return None
+    each = f"{shape.cpus} CPUs" + (f" and {shape.gpus:g} GPU" if shape.gpus else "")
+    return f"needs {shape.workers} × {each}, but the nodes have room for {room}"
+
+
 def _shape(resources: Resources, name: str, threads: int, on_gpu: bool) -> Shape:
     needs = getattr(resources, name)
     gpus = resources.segmentor.gpus if needs.gpus is None else needs.gpus
@@ -116,9 +124,8 @@ def _shape(resources: Resources, name: str, threads: int, on_gpu: bool) -> Shape
 
 
 def _check_room(field: str, shape: Shape, limit: float, nodes: Sequence[Mapping[str, float]]) -> None:
-    if (room := sum(map(shape.room_on, nodes))) < shape.workers:
-        each = f"{shape.cpus} CPUs" + (f" and {shape.gpus:g} GPU" if shape.gpus else "")
-        raise BadSetting(field, f"needs {shape.workers} × {each}, but the nodes have room for {room}")
+    if cause := lack_of_room(shape, nodes):
+        raise BadSetting(field, cause)
     if shape.weight > limit:
         setting = "resources.gpus" if shape.gpus else "resources.workers"
         raise BadSetting(field, f"needs {shape.weight:g} at once, but {setting} is {limit:g}")

@@ -12,7 +12,7 @@ from typing import Any
 from cachetools import LRUCache
 
 from components.errors import BadInput, Diverged
-from orchestrator.engine.capacity import Capacity, Shape, task_limit
+from orchestrator.engine.capacity import Capacity, Shape, lack_of_room, task_limit
 from orchestrator.engine.errors import Died, KeepsDying, OutOfDeviceMemory
 from orchestrator.engine.execute import Job, Piece, Report, Share
 from orchestrator.engine.pool import Pool, Slot, Want
@@ -78,6 +78,7 @@ class Dispatcher:
         self.running: dict[int, Running] = {}
         self.tickets = itertools.count()
         self.dead_nodes: set[str] = set()
+        self.shortages: set[str] = set()
         self.notices: list[str] = []
 
     async def make(self, step: Step, job: Job, inputs: Mapping[str, Manifest], rank: float) -> Outcome:
@@ -117,10 +118,18 @@ class Dispatcher:
         self.pools["task"].limit, self.dead_nodes = task_limit(live_nodes), dead_nodes
         for pool in self.pools.values():
             pool.tend(dead_nodes)
+        self._mention_shortages(live_nodes)
         # An autoscaler keeps a node for as long as an array lies there.
         for node in self.pinned.keys() - {slot.node for pool in self.pools.values() for slot in pool.slots}:
             for digest in self.pinned.pop(node):
                 self.references.pop(digest, None)
+
+    def _mention_shortages(self, nodes: Sequence[Mapping[str, float]]) -> None:
+        """Ray leaves a reservation that no node can meet pending for ever. Nodes may join, so it is no error."""
+        firsts = (pool.waiting[0][0].shape for pool in self.pools.values() if pool.waiting)
+        before, self.shortages = self.shortages, {cause for shape in firsts if (cause := lack_of_room(shape, nodes))}
+        advice = "It waits for nodes to join. Or stop the run, and go on with other `resources`"
+        self.notices += [f"The next step {cause}. {advice}." for cause in sorted(self.shortages - before)]
 
     async def _attempt(self, making: Making) -> Outcome | None:
         """Return None if another job is at it. The slot comes first, so that a job claims only what it can run."""

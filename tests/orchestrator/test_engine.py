@@ -240,6 +240,22 @@ def test_nor_is_the_loss_of_a_teams_second_node(store):
     assert cluster.dead == set("bcdefg")
 
 
+def test_a_team_that_no_longer_fits_is_mentioned_once_and_goes_on_when_a_node_joins(store):
+    cluster, resources = Cluster({"a": GPU, "b": GPU}), Resources(finetune=TrainingNeeds(gpus=2))
+
+    async def main():
+        scheduler = cluster.scheduler(store, resources)
+        cluster.dead.add("b")
+        run = asyncio.create_task(cluster.run(scheduler, [step("finetune", link=Link(0, 1, ()))]))
+        await asyncio.sleep(100)
+        cluster.nodes["c"] = GPU
+        return await run
+
+    assert simulate(main())[0].computed
+    [notice] = cluster.dispatcher.notices
+    assert "needs 2 × 1 CPUs and 1 GPU, but the nodes have room for 1" in notice
+
+
 def test_only_deaths_are_retried_and_not_for_ever(store):
     cluster = Cluster({"a": GPU})
     fates = {"killer": lambda: True, "unlucky": lambda: cluster.count()["unlucky"] < 10 and "after a checkpoint"}
