@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from components.data.formats.settings import TILE_VOXELS, Options, Units, Up
 from components.errors import BadInput
+from components.refusals import expanded
 from components.vlm.settings import Text
 from orchestrator.collector import uncollected
 
@@ -48,7 +49,7 @@ def run(
     if threading.current_thread() is not threading.main_thread():
         raise BadInput("`run` handles Ctrl-C and redirects the process's output, so call it from the main thread")
     places, console = _places(workdir, store), open_console()
-    study = read_study(Path(experiment).expanduser(), _listed(overrides), FileDigests(places.digests))
+    study = read_study(expanded(experiment), _listed(overrides), FileDigests(places.digests))
     stored = Store(places.store)
     invocation = Run(study, places, stored, _listed(keep), _listed(redo))
     invocation.check()
@@ -75,7 +76,7 @@ def export(
     from orchestrator.report.find import find_run
     from orchestrator.report.model import chosen_model
 
-    folder = Path(folder).expanduser()
+    folder = expanded(folder)
     check_destination(folder)
     contents = chosen_model(find_run(_places(workdir, store), name), variant)
     write_folder(folder, contents)
@@ -146,7 +147,7 @@ class Model:
         def embed(classes: Sequence[str]) -> "np.ndarray":
             from components.vlm.text import TextEncoder
 
-            folder = Path(encoder).expanduser()
+            folder = expanded(encoder)
             return TextEncoder(folder if folder.exists() else encoder).embed(classes, Text.prompt)
 
         examples, names = examples or {}, _listed(names)
@@ -160,7 +161,7 @@ class Model:
         """Write it into a new or empty folder, or over another model."""
         from components.inference.folder import write_folder
 
-        write_folder(Path(folder).expanduser(), self.exported.contents)
+        write_folder(expanded(folder), self.exported.contents)
 
 
 def _example(given: Given, name: str, columns: Sequence[str] | None) -> "Example":
@@ -170,7 +171,7 @@ def _example(given: Given, name: str, columns: Sequence[str] | None) -> "Example
         return example_of_arrays(given, f"an example of {name!r}")
     if not isinstance(given, str | Path):
         raise BadInput(f"an example of {name!r} must be a path, or a dict of arrays such as `coord` and `color`")
-    return read_example(Path(given).expanduser(), columns)
+    return read_example(expanded(given), columns)
 
 
 def _listed(given: Any) -> list[Any]:

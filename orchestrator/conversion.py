@@ -100,6 +100,8 @@ def _convert_one(scan: Scan, out: Path) -> Converted:
             notes += folder.notes
     except BadInput as error:
         return Converted(scan.name, problem=str(error))
+    except MemoryError:
+        return Converted(scan.name, problem=f"{scan.name}: does not fit in memory, or one of its files is damaged")
     for name in names:
         if not (out / name).exists():
             (out / name).parent.mkdir(exist_ok=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from components.errors import BadInput
+from components.refusals import expanded
 
 EXPERIMENT = "anyshot3d"
 # Ray unpacks a job's --working-dir here, and deletes it after the job.
@@ -31,9 +32,9 @@ class Places:
                 f"--workdir: must be a folder on this machine. Give the {found[1]}:// address to --store: "
                 "the store also keeps each run's results, so `report` and `export` need no work folder"
             )
-        workdir = workdir.expanduser().resolve()
+        workdir = expanded(workdir).resolve()
         if store and "://" not in store:
-            store = str(Path(store).expanduser().resolve())
+            store = str(expanded(store).resolve())
         for option, place in (("--workdir", str(workdir)), ("--store", store or "")):
             if JOB_SCRATCH in place:
                 raise BadInput(

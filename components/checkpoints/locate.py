@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from components.errors import BadInput
+from components.refusals import refusing
 
 
 def checkpoint_file(source: Path | str) -> Path:
@@ -29,9 +30,6 @@ def _from_hub(name: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     repository, file = hub_address(name)
-    try:
+    with refusing(f"{name!r} is no file, and could not be downloaded from Hugging Face"):
         cached = try_to_load_from_cache(repository, file)
         return Path(cached if isinstance(cached, str) else hf_hub_download(repository, file))
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise BadInput(f"{name!r} is no file, and could not be downloaded from Hugging Face: {cause}") from error

@@ -12,6 +12,7 @@ from components.inference.folder import CARD, Contents, read_folder
 from components.inference.model import Model
 from components.inference.registered import Detectors
 from components.inference.segmentor import Segmentor
+from components.refusals import expanded
 from components.settings import BadSetting
 from components.zeroshot.branches import Branches
 
@@ -26,7 +27,7 @@ class Exported:
 
 def load_exported(folder: Path | str, device: str = "cpu", trust_code: bool = False) -> Exported:
     """Without `trust_code`, a model that names a backbone or a calibration from outside the project is refused."""
-    folder = Path(folder).expanduser()
+    folder = expanded(folder)
     return from_contents(read_folder(folder), device, trust_code, folder)
 
 
@@ -35,7 +36,7 @@ def from_contents(contents: Contents, device: str = "cpu", trust_code: bool = Fa
         card = decode(contents.record, Card, trust_code)
     except BadSetting as error:
         raise BadInput(f"{folder / CARD} is damaged: {error.field or 'it'} {error.cause}") from error
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise BadInput(f"{folder / CARD} is damaged: {error}") from error
     try:
         model = _build(card, contents)

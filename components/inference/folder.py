@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from components.errors import BadInput
+from components.refusals import refusing
 
 PRODUCT = "anyshot3d"
 FORMAT = 1
@@ -35,7 +36,8 @@ def read_folder(folder: Path) -> Contents:
     for part in PARTS:
         if (path := folder / _file(part)).name not in digests:
             continue
-        data = path.read_bytes() if path.is_file() else None
+        with refusing(f"{path} cannot be read"):
+            data = path.read_bytes() if path.is_file() else None
         if data is None or hashlib.sha256(data).hexdigest() != digests[path.name]:
             raise BadInput(f"{path} is {'missing' if data is None else 'damaged'}. Copy or export the model again")
         try:
@@ -89,12 +91,10 @@ def _read_card(folder: Path) -> dict[str, Any]:
     if not path.is_file():
         cause = f"it has no {CARD}" if folder.is_dir() else "it is a file" if folder.exists() else "it does not exist"
         raise BadInput(f"{folder} is not a model folder: {cause}. `export` makes one")
-    try:
+    with refusing(f"{path} cannot be read"):
         record = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise BadInput(f"{path} cannot be read: {error}") from error
     if not isinstance(record, dict) or record.pop("product", None) != PRODUCT:
         raise BadInput(f"{path} does not describe an {PRODUCT} model")
     if (found := record.pop("format", None)) != FORMAT:
-        raise BadInput(f"{path} has format {found}, and this version reads {FORMAT}. Upgrade {PRODUCT}")
+        raise BadInput(f"{path} has format {found!r}, and this version reads {FORMAT}. Upgrade {PRODUCT}")
     return record

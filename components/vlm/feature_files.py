@@ -7,6 +7,7 @@ import numpy as np
 
 from components.errors import BadInput
 from components.files import local_file
+from components.refusals import refusing
 
 
 def feature_file(folder: Path, scene: str) -> Path:
@@ -15,17 +16,12 @@ def feature_file(folder: Path, scene: str) -> Path:
 
 def check_features(path: Path, width: int) -> None:
     """Refuse a file that does not hold (N, width) floats, having read its header alone."""
-    try:
-        with path.open("rb") as file:
-            is_first = np.lib.format.read_magic(file) == (1, 0)
-            read_header = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
-            shape, _, dtype = read_header(file)
-            if path.stat().st_size < file.tell() + math.prod(shape) * dtype.itemsize or dtype.hasobject:
-                raise ValueError("it holds objects" if dtype.hasobject else "it ends early")
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}") from error
-    except (ValueError, EOFError) as error:
-        raise BadInput(f"{path} is not a whole .npy file of numbers: {error}") from error
+    with refusing(f"{path} is not a whole .npy file of numbers"), path.open("rb") as file:
+        is_first = np.lib.format.read_magic(file) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+        if path.stat().st_size < file.tell() + math.prod(shape) * dtype.itemsize or dtype.hasobject:
+            raise ValueError("it holds objects" if dtype.hasobject else "it ends early")
     if dtype.kind != "f" or len(shape) != 2 or shape[1] != width:
         raise BadInput(
             f"{path} must hold floats of shape (points, {width}), as wide as the class vectors, "

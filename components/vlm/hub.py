@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from components.errors import BadInput
+from components.refusals import refusing
 
 SMALL_FILES = ["*.json", "*.txt", "*.model"]
 # In order of preference. OpenAI's CLIP may come as the second alone, which is read as any checkpoint is.
@@ -38,11 +39,9 @@ def _cached(name: str) -> Path | None:
 
 
 def _download(name: str) -> Path:
-    try:
+    # A proxy's refusal and a broken transfer come as errors of the HTTP client, which are no `OSError`.
+    with refusing(f"{name!r} is no folder, and could not be downloaded from Hugging Face"):
         return _snapshot(name, local_files_only=False)
-    except (OSError, ValueError) as error:
-        cause = str(error).splitlines()[0]
-        raise BadInput(f"{name!r} is no folder, and could not be downloaded from Hugging Face: {cause}") from error
 
 
 def _snapshot(name: str, local_files_only: bool) -> Path:

@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
 from components.errors import BadInput, suggest
+from components.refusals import refusing
 
 
 def look_up(path: Path, names: Sequence[str]) -> np.ndarray:
     """Return the (classes, D) rows for `names`, whatever their letter case in the table."""
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as table:
-            known, vectors = table["names"].astype(str), table["vectors"].astype(np.float32)
-    except (OSError, ValueError, KeyError, BadZipFile) as error:
-        raise BadInput(f"{path} is not an .npz file with `names` and `vectors`: {error}") from error
+    with (
+        refusing(f"{path} is not an .npz file with `names` and `vectors`"),
+        path.open("rb") as file,
+        np.lib.npyio.NpzFile(file, allow_pickle=False) as table,
+    ):
+        known, vectors = table["names"].astype(str), table["vectors"].astype(np.float32)
     if known.ndim != 1 or vectors.ndim != 2 or len(vectors) != len(known):
         raise BadInput(f"{path} needs one row of `vectors` for each name, found {vectors.shape} for {known.shape}")
     folded = np.char.lower(np.char.strip(known))

@@ -1,7 +1,6 @@
 """Class embeddings from the standard files of GloVe and Word2Vec."""
 
 import re
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from components.errors import BadInput
 from components.files import local_file
+from components.refusals import refusing
 
 
 def embed_phrases(path: Path, phrases: Sequence[str], glove: bool) -> np.ndarray:
@@ -27,10 +27,8 @@ def _load(path: Path, glove: bool) -> Any:
     """GloVe's files are text with no header. Word2Vec's have one, and are binary if `.bin` is in their name."""
     from gensim.models import KeyedVectors
 
-    try:
+    with refusing(f"{path} is not a file of {'GloVe' if glove else 'Word2Vec'} vectors"):
         return KeyedVectors.load_word2vec_format(str(path), binary=".bin" in path.suffixes, no_header=glove)
-    except (OSError, ValueError, EOFError, TypeError, zlib.error) as error:
-        raise BadInput(f"{path} is not a file of {'GloVe' if glove else 'Word2Vec'} vectors: {error}") from error
 
 
 def _vector(vectors: Any, word: str, phrase: str, path: Path) -> np.ndarray:

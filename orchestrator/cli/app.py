@@ -1,6 +1,7 @@
 """The program, and its exit status: 0 for success, 2 for bad input, 1 for anything else."""
 
 import atexit
+import errno
 import gc
 import sys
 from pathlib import Path
@@ -48,7 +49,7 @@ def main() -> None:
     except BadInput as error:
         _end(f"Error: {error}", 2)
     except OSError as error:
-        _end(f"Error: {error}", 1)
+        _end(f"Error: {error}", 2 if error.errno == errno.ENAMETOOLONG else 1)
     except SystemExit as ending:
         if ending.code != INTERRUPTED:
             raise

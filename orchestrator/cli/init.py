@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from components.errors import BadInput
+from components.refusals import expanded
 
 # In a checkout this is a link to experiments/, which a wheel's build follows.
 BUNDLED = Path(__file__).parents[1] / "bundled"
@@ -15,7 +16,7 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where they go. It is made if need be.")],
 ) -> None:
     """Copy the bundled experiments out, with templates for your own scans. Overwrites nothing."""
-    folder = folder.expanduser()
+    folder = expanded(folder)
     names = sorted(path.relative_to(BUNDLED) for path in BUNDLED.rglob("*.yaml"))
     if not names:
         raise FileNotFoundError(f"this installation lacks its experiments, which belong in {BUNDLED}")

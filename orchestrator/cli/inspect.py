@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from components.errors import BadInput
+from components.refusals import expanded
 from orchestrator.cli.options import ColumnNames, column_names
 
 
@@ -24,7 +25,7 @@ def inspect(
     from components.data.formats.read import is_scan
     from orchestrator.report.terminal import open_console
 
-    path = path.expanduser()
+    path = expanded(path)
     if not path.exists():
         raise BadInput(f"there is no file or folder {path}")
     if path.is_dir() and not is_scan(path):

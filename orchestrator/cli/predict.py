@@ -8,6 +8,7 @@ import typer
 
 from components.data.formats.settings import TILE_VOXELS, Format, Options, Units, Up
 from components.errors import BadInput
+from components.refusals import expanded
 from orchestrator.cli.options import ColumnNames, column_names
 from orchestrator.collector import uncollected
 
@@ -60,8 +61,8 @@ def predict(
         raise BadInput("--device cuda: torch finds no GPU")
     exported = load_exported(model, device if here else "cpu", trust_code)
     request = Request(
-        model=model.expanduser().resolve(),
-        out=out.expanduser().resolve(),
+        model=expanded(model).resolve(),
+        out=expanded(out).resolve(),
         options=Options(units=units, up=up, anyway=anyway, tile=tile),
         format=wanted,
         columns=column_names(columns),
@@ -71,7 +72,7 @@ def predict(
         device=device,
         trust_code=trust_code,
     )
-    jobs = plan_jobs(request, [scan.expanduser() for scan in scans])
+    jobs = plan_jobs(request, [expanded(scan) for scan in scans])
     try:
         request.out.mkdir(parents=True, exist_ok=True)
     except OSError as error:

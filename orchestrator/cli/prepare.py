@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from components.errors import BadInput, suggest
+from components.refusals import expanded
 
 RELEASES = {"s3dis": "s3dis", "scannet": "scannet", "scannet200": "scannet", "scannetpp": "scannetpp"}
 MOST_WORKERS = 8
@@ -28,7 +29,7 @@ def prepare(
     from orchestrator.engine.signals import stop_on_signals
     from orchestrator.report.terminal import counted, open_console
 
-    raw, out = raw.expanduser(), out.expanduser()
+    raw, out = expanded(raw), expanded(out)
     if dataset.lower() not in RELEASES:
         raise BadInput(f"there is no converter for {dataset!r}. {suggest(dataset, RELEASES)}")
     if not raw.is_dir():

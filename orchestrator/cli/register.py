@@ -8,6 +8,7 @@ import typer
 
 from components.data.formats.settings import Units, Up
 from components.errors import BadInput
+from components.refusals import expanded
 from components.vlm.settings import Text
 from orchestrator import api
 from orchestrator.cli.options import ColumnNames, column_names
@@ -51,8 +52,8 @@ def register(
         if not own or not file:
             raise BadInput(f'--example: {given!r} is not a class and a file, as in "fire extinguisher=crop.ply"')
         files.setdefault(own, []).append(file)
-    out = out.expanduser()
-    if out.resolve() == model.expanduser().resolve():
+    out = expanded(out)
+    if out.resolve() == expanded(model).resolve():
         raise BadInput("--out: name another folder than MODEL, since a class cannot be taken out again")
     check_destination(out)
     before = api.load_model(model, trust_code=trust_code)

@@ -67,6 +67,9 @@ def _make_private() -> None:
 
 @contextmanager
 def _joined(address: str) -> Iterator[None]:
+    # Ray would take it for Ray Client, which cannot stream a step's results, or for the name of a module.
+    if "://" in address:
+        raise BadInput(f"RAY_ADDRESS: expected HOST:PORT or auto, got {address}. From afar, use `ray job submit`")
     os.environ.update(SWITCHES)
     import ray
 

@@ -65,7 +65,9 @@ def choices(family: type[Part]) -> dict[str, type[Part]]:
 
 def _text(node: Node, expected: str, path: str) -> str:
     if not isinstance(node.value, str):
-        found = "nothing" if not node.value else "a list" if isinstance(node.value, list) else "a section"
+        # An empty value on top of an earlier one leaves that as a section's choice.
+        is_empty = not node.value or node.fields.keys() == {SHORTHAND}
+        found = "nothing" if is_empty else "a list" if isinstance(node.value, list) else "a section"
         raise node.error(path, f"expected {expected}, got {found}")
     return node.value.strip()
 
@@ -89,7 +91,7 @@ def _scalar(node: Node, hint: Any, path: str) -> Any:
 def _path(node: Node, path: str) -> Path:
     text = _text(node, "a path", path)
     try:
-        return remote_path(text) if "://" in text else (node.folder / Path(text).expanduser()).resolve()
+        return remote_path(text) if "://" in text else node.path(path, node.folder).resolve()
     except ValueError as error:
         raise node.error(path, str(error)) from error
 

@@ -12,10 +12,12 @@ from pathlib import Path
 import yaml
 
 from components.errors import BadInput, suggest
+from components.refusals import expanded
 from orchestrator.masking import remember
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 200_000
+MAX_CHARACTERS = 10_000
 NULL_TAG = "tag:yaml.org,2002:null"
 # Stands for the field that holds a choice, where the text does not say which field that is.
 SHORTHAND = "(choice)"
@@ -36,6 +38,13 @@ class Node:
 
     def error(self, field: str, cause: str) -> BadInput:
         return BadInput(f"{self.where}: {field}: {cause}" if field else f"{self.where}: {cause}")
+
+    def path(self, field: str, folder: Path) -> Path:
+        """Return its text as a path that starts from `folder`."""
+        try:
+            return folder / expanded(str(self.value).strip())
+        except BadInput as error:
+            raise self.error(field, str(error)) from error
 
     @property
     def fields(self) -> "dict[str, Node]":
@@ -88,8 +97,7 @@ def read_file(path: Path, digests: dict[Path, str], extended_by: Sequence[Path] 
     for entry in extends.value if isinstance(extends.value, list) else [extends]:
         if not isinstance(entry.value, str):
             raise entry.error("extends", "expected the path of a file, or a list of them")
-        parent = path.parent / Path(entry.value).expanduser()
-        if not parent.is_file():
+        if not (parent := entry.path("extends", path.parent)).is_file():
             raise entry.error("extends", f"there is no file {parent}")
         if parent.resolve() in chain:
             raise entry.error("extends", f"{parent} ends up extending itself")
@@ -111,7 +119,7 @@ def read_overrides(overrides: Iterable[str], variants: Collection[str]) -> Node:
             raise reader.node(None).error("", "expected key=value, as in labels.tau=0.7")
         # Anything else is one value as it stands, even a path with `#` or `: ` in it.
         is_yaml = re.match(r"""[\["']|{(?!name})""", text) or text.lower() in ("", "~", "null")
-        value = reader.parse(text, field) if is_yaml else reader.node(text)
+        value = reader.parse(text, field) if is_yaml else reader.node(reader.checked(text, field))
         named = [name for name in variants if f"{field}.".startswith(f"variants.{name}.")]
         if name := max(named, key=len, default=None):
             if rest := field.removeprefix(f"variants.{name}")[1:]:
@@ -165,6 +173,14 @@ class _Reader:
     def node(self, value: str | list[Node] | dict[str, Node] | None, line: int = 0) -> Node:
         return Node(value, self.where.replace("{line}", str(line + 1)), self.folder)
 
+    def checked(self, text: str, path: str, line: int = 0) -> str:
+        """A surrogate, which is how Python holds a stray byte, would fail only once the results are written."""
+        if len(text) > MAX_CHARACTERS:
+            raise self.node(None, line).error(path, f"a value holds at most {MAX_CHARACTERS:,} characters")
+        if re.search(r"[\ud800-\udfff]", text):
+            raise self.node(None, line).error(path, f"{text!r} is not UTF-8 text")
+        return text
+
     def parse(self, text: str | bytes, path: str = "") -> Node:
         try:
             root = yaml.compose(text, yaml.SafeLoader)
@@ -182,6 +198,8 @@ class _Reader:
             cause = f"not UTF-8 text at position {error.position} ({error.reason}). Save the file as UTF-8"
             line = text[: error.position].count(b"\n") if isinstance(text, bytes) else 0
             raise self.node(None, line).error("", cause) from error
+        except (OverflowError, ValueError) as error:
+            raise self.node(None).error("", "not valid YAML: a \\U in double quotes names no character") from error
         except RecursionError as error:
             raise self.node(None).error("", "is nested without end") from error
 
@@ -190,7 +208,7 @@ class _Reader:
         if self.values > MAX_VALUES:
             raise self.node(None, line).error(path, f"an experiment holds at most {MAX_VALUES:,} values")
         if isinstance(source, yaml.ScalarNode):
-            remember(source.value)
+            remember(self.checked(source.value, path, line))
             # A section whose lines are all commented out changes nothing, where `null` switches it off.
             return self.node(source.value if source.tag != NULL_TAG else None if source.value else {}, line)
         if isinstance(source, yaml.SequenceNode):
@@ -200,6 +218,7 @@ class _Reader:
         for key, value in source.value:
             if not isinstance(key.value, str):
                 raise self.node(None, key.start_mark.line).error(path, "a setting's name must be plain text")
+            self.checked(key.value, path, key.start_mark.line)
             child = self._convert(value, f"{path}.{key.value}".lstrip("."), key.start_mark.line)
             if key.value == "<<":
                 for anchored in child.value if isinstance(child.value, list) else [child]:

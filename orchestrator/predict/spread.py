@@ -29,7 +29,12 @@ def on_cluster(request: Request, jobs: Sequence[Job]) -> Generator[tuple[Job, Ou
         waiting = {task.remote(request, job, Path(marker)): job for job in jobs}
         while waiting:
             [ended], _ = ray.wait(list(waiting))
-            yield waiting.pop(ended), ray.get(ended)
+            job = waiting.pop(ended)
+            try:
+                outcome = ray.get(ended)
+            except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
+                outcome = BadInput(f"{job.scan}: its worker died each time. It may be damaged, or need a lower --tile")
+            yield job, outcome
 
 
 def _work(request: Request, job: Job, marker: Path) -> Outcome | BadInput:

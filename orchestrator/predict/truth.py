@@ -28,7 +28,7 @@ class Truth:
         self.source: str | None = None
         """The field or the file that the labels are from."""
         self.matrix = np.zeros((len(card.classes),) * 2, dtype=np.int64)
-        self._beside = path.with_name(path.stem + request.label_file) if request.label_file else None
+        self._beside = path.parent / (path.stem + request.label_file) if request.label_file else None
         self._classes = Spool(np.int16, request.out)
 
     def close(self) -> None:

@@ -36,7 +36,7 @@ class FileDigests:
         self.changed = False
         if memory:
             listings.seen.clear()  # a new plan looks at the buckets anew
-            with suppress(OSError):
+            with suppress(OSError, MemoryError):
                 record = json.loads(sound(memory.read_bytes(), str(memory)) or "{}")
                 if record.get("format") == FORMAT:
                     self.known, self.passed = record["files"], set(record["passed"])

@@ -1,5 +1,6 @@
 """The files of a store, in a folder or a bucket. Any of them may be deleted by another process at any moment."""
 
+import errno
 import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -47,6 +48,9 @@ class Volume:
 
             s3.reach(url.rstrip("/"))
             self.fs, self.root = s3.client(), url.removeprefix("s3://").rstrip("/")
+        elif "://" not in url:
+            # fsspec would cut a folder's name at a `::`.
+            self.fs, self.root = LocalFileSystem(), str(Path(url).absolute())
         else:
             # A cached listing would hide what another process has written since.
             self.fs, self.root = fsspec.core.url_to_fs(url, use_listings_cache=False)
@@ -58,9 +62,12 @@ class Volume:
         return self.fs.unstrip_protocol(self.root).removeprefix("file://")
 
     def read(self, path: str) -> bytes | None:
-        with suppress(FileNotFoundError):
+        try:
             return self.fs.cat_file(f"{self.root}/{path}")
-        return None
+        except FileNotFoundError:
+            return None
+        except MemoryError as error:
+            raise OSError(errno.ENOMEM, "it does not fit in memory", f"{self}/{path}") from error
 
     def read_each(self, paths: Iterable[str]) -> Iterator[bytes | None]:
         return self._each(self.read, paths)
@@ -111,6 +118,7 @@ class Volume:
         return [
             File(path.removeprefix(f"{self.root}/"), about["size"], self._modified(about))
             for path, about in found.items()
+            if not path.endswith("/")  # how consoles and copying tools mark a folder
         ]
 
     def remove(self, paths: list[str]) -> None:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
@@ -29,7 +30,7 @@ CLIENT = {
 REQUEST_SECONDS = 60
 # Without it, the UI asks what kind of experiment this is.
 KIND = {"mlflow.experimentKind": "custom_model_development"}
-DATABASES = ("postgresql", "mysql", "mssql")
+DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 # Their drivers raise the same error for these as for a server that is down.
 DATABASE_REFUSAL = re.compile(r"authentication failed|no password|pg_hba|does not exist|Access denied|unable to open")
 LONGEST_CAUSE = 300
@@ -49,13 +50,11 @@ def prepare() -> None:
 
 def connect(places: Places) -> "MlflowClient":
     prepare()
-    import sqlalchemy
     from mlflow import MlflowClient
 
-    if places.tracking.startswith(DATABASES):
-        # MLflow would try a wrong password for 100 seconds.
-        sqlalchemy.create_engine(places.tracking, poolclass=sqlalchemy.NullPool).connect().close()
     with _creating(places):
+        if places.tracking.startswith(DATABASES):
+            _try_database(places)
         return MlflowClient(places.tracking)
 
 
@@ -102,6 +101,23 @@ def is_refused_login(error: BaseException) -> bool:
 
 def cause_of(error: BaseException) -> str:
     return masked(str(error)).strip().partition("\n")[0][:LONGEST_CAUSE] or type(error).__name__
+
+
+def _try_database(places: Places) -> None:
+    """MLflow would try a wrong password, or a file that cannot be opened, for 100 seconds."""
+    import sqlalchemy
+
+    engine = sqlalchemy.create_engine(places.tracking, poolclass=sqlalchemy.NullPool)
+    if file := places.tracks_locally and engine.url.database:
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with engine.connect() as connection:
+            sqlalchemy.inspect(connection).has_table("experiments")
+    except sqlalchemy.exc.DatabaseError as error:
+        if not file or outage_in(error):
+            raise
+        advice = "If it is damaged, move it away: `run` records a finished experiment again"
+        raise BadInput(f"MLflow cannot open {file}: {error.orig}. {advice}") from error
 
 
 def _creating(places: Places) -> AbstractContextManager:

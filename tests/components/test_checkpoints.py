@@ -184,7 +184,7 @@ def test_a_source_that_cannot_be_had_is_refused(tmp_path, requests):
         (tmp_path / "absent.pth", "absent.pth does not exist"),
         (tmp_path, "is a folder"),
         ("weights/model.pth", "no Hugging Face name"),
-        ("owner/repo/weights/model.pth", "could not be downloaded from Hugging Face: no connection$"),
+        ("owner/repo/weights/model.pth", r"could not be downloaded from Hugging Face \(no connection\)$"),
     ]:
         with pytest.raises(BadInput, match=cause):
             checkpoint_file(source)

@@ -294,3 +294,24 @@ def test_a_faulty_clip_is_named(tmp_path, fault, cause):
 
     with pytest.raises(BadInput, match=f"faulty.* {cause}"):
         TextEncoder(folder)
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        ({"num_hidden_layers": 2}, "missing or misshapen, such as encoder.layer.1"),
+        ({"intermediate_size": 4}, "missing or misshapen"),
+        ({"hidden_size": "wide"}, "hidden_size"),
+    ],
+)
+def test_a_text_encoder_is_refused_and_not_filled_with_random_weights(tmp_path, edit, cause):
+    from transformers import BertConfig, BertModel
+
+    config = BertConfig(vocab_size=6, hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8)
+    BertModel(config, add_pooling_layer=False).save_pretrained(tmp_path)
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nwall\n")
+    assert TextEncoder(tmp_path).embed(["wall"], "{name}").shape == (1, 8)
+
+    (tmp_path / "config.json").write_text(json.dumps(json.loads((tmp_path / "config.json").read_text()) | edit))
+    with pytest.raises(BadInput, match=f"cannot be loaded as a text encoder.*{cause}"):
+        TextEncoder(tmp_path)

@@ -10,9 +10,9 @@ import numpy as np
 
 from components.data.formats.columns import COLOUR, Columns, peak, scan_of
 from components.data.formats.labelled import ADDED, kept_names
+from components.data.formats.las_damage import check_points, check_records
 from components.data.formats.scan import Declared, Scan
 from components.data.formats.units import METRES, declared_by_crs, declared_by_text
-from components.errors import BadInput
 
 STRETCH = 1_000_000
 # GeoTIFF's keys, and EPSG's codes for units.
@@ -38,11 +38,10 @@ def stretches(path: Path) -> Iterator[Scan]:
 def header_of(path: Path) -> Any:
     import laspy
 
+    check_records(path)
     with laspy.open(path) as reader:
         header = reader.header
-    held = (path.stat().st_size - header.offset_to_point_data) // header.point_format.size
-    if not header.are_points_compressed and held < header.point_count:
-        raise BadInput(f"{path}: is cut short. It holds {max(held, 0):,} of its {header.point_count:,} points")
+    check_points(path, header)
     return header
 
 

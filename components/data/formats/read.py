@@ -8,6 +8,7 @@ from pathlib import Path
 from components.data.formats import arrays, e57, las, pcd, ply, text
 from components.data.formats.scan import Scan
 from components.errors import BadInput
+from components.refusals import refusing
 
 SUFFIXES = {
     **dict.fromkeys((".las", ".laz"), "LAS"),
@@ -87,13 +88,9 @@ def read_stretches(path: Path, columns: Sequence[str] | None = None) -> Iterator
 
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
-    """The libraries meet a damaged file with errors of every type."""
-    try:
-        yield
-    except (BadInput, ImportError):
-        raise
-    except MemoryError as error:
-        raise BadInput(f"{path}: its points do not fit in memory. Convert it to LAZ, unless it is damaged") from error
-    except Exception as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
-        raise BadInput(f"{path}: cannot be read as {kind}. {DOUBT} ({cause})") from error
+    with refusing(f"{path}: cannot be read as {kind}. {DOUBT}"):
+        try:
+            yield
+        except MemoryError as error:
+            advice = "Convert it to LAZ, unless it is damaged"
+            raise BadInput(f"{path}: its points do not fit in memory. {advice}") from error
