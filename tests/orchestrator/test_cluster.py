@@ -12,8 +12,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from components.data.classes import relabel
 from components.data.rooms.classes import ROOM_CLASSES
 from components.data.rooms.room import generate_room
+from components.training.metrics import confusion
 from tests.installed import install_wheel
 from tests.ray_nodes import ROOT, RayCluster
 
@@ -123,9 +125,13 @@ def test_the_commands_of_the_page_on_extending_end_in_a_latex_table_and_labels(c
     for row in results["variants"]:
         assert rf"{row['variant']} & 2 & {row['test']['miou_base']:.1f} $\pm$" in table.read_text()
     assert len({trial["tune"]["miou_all"] for trial in results["searches"][0]["trials"]}) == 2
-    with np.load(Path(home, "rooms/test/room_0.npz")) as room:
-        floor, found = room["label"] == ROOM_CLASSES.index("floor"), np.load(project / "labelled/room_0.npy")
-    assert (found[floor] == names.index("floor")).mean() > 0.5 > (found[~floor] == names.index("floor")).mean()
+    truth = np.concatenate([np.load(path)["label"] for path in sorted(Path(home).glob("rooms/test/*.npz"))])
+    found = np.concatenate([np.load(path) for path in sorted(project.glob("labelled/*.npy"))])
+    truth = relabel(truth, ROOM_CLASSES, names)
+    right = np.diag(matrix := confusion(truth, found, len(names)))
+    iou = 100 * right / (matrix.sum(axis=0) + matrix.sum(axis=1) - right).clip(min=1)
+    assert [score or 0 for score in results["trials"][0]["test"]["iou"].values()] == pytest.approx(iou, abs=0.01)
+    assert iou.max() > 30
     # Only a worker imports a step, and doing so leaves this behind.
     assert list((installed.packages / "orchestrator/steps/__pycache__").glob("pretrain.*.pyc"))
 
