@@ -10,7 +10,7 @@ from components.data.settings import Classes
 
 def class_names(classes: Classes) -> tuple[str, ...]:
     """Return the names in index order."""
-    return classes.base + classes.few_shot + classes.zero_shot
+    return classes.base + classes.few_shot + classes.distilled + classes.zero_shot
 
 
 def relabel(label: np.ndarray, source: Sequence[str], target: Sequence[str]) -> np.ndarray:

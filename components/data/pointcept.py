@@ -52,7 +52,12 @@ class PointceptFolder:
         return place_of(name, self.settings.place)
 
     def names(self, split: Split) -> list[str]:
-        names = self._held_out(split) if self.settings.hold_out and split in ("train", "tune") else self._named(split)
+        if self.settings.folds and split != "vlm":
+            names = self._folded(split, self.settings.folds)
+        elif self.settings.hold_out and split in ("train", "tune"):
+            names = self._held_out(split)
+        else:
+            names = self._named(split)
         for path in (self.root / f"{name}/{file}" for name in names for file in self.required):
             if not path.is_file():
                 raise BadSetting(split, f"{path} is missing")
@@ -106,7 +111,17 @@ class PointceptFolder:
                 f"at most {most} places can be held out, not {count}: data.train has {len(places)}, "
                 f"and support lists name {len(places) - len(free)} of them",
             )
-        held = set(sorted(free, key=lambda place: derive(0, "hold out", place))[:count])
+        return self._side(split, names, set(sorted(free, key=lambda place: derive(0, "hold out", place))[:count]))
+
+    def _folded(self, split: Split, folds: int) -> list[str]:
+        """Return one side of a fold. The scenes of `test` are in none."""
+        names = sorted(self._named("train") + self._named("tune"))
+        places = sorted({self.place(name) for name in names}, key=lambda place: derive(0, "fold", place))
+        if folds > len(places):
+            raise BadSetting("folds", f"data.train and data.tune have only {len(places)} places for {folds} folds")
+        return self._side(split, names, set(places[(self.settings.fold or 0) % folds :: folds]))
+
+    def _side(self, split: Split, names: list[str], held: set[str]) -> list[str]:
         if split == "train":
             return [name for name in names if self.place(name) not in held]
         return sorted({self._whole(name) for name in names if self.place(name) in held})

@@ -18,14 +18,16 @@ OTHER = "other"
 
 @dataclass(frozen=True, kw_only=True)
 class Classes:
-    """The label space. A class's index is its place in the three lists, read in order. Other classes are ignored."""
+    """The label space. A class's index is its place in the lists, read in order. Other classes are ignored."""
 
     base: tuple[str, ...] = ()
     """Classes that are labelled throughout the training scenes."""
     few_shot: tuple[str, ...] = ()
     """Classes that are labelled in the support set alone."""
+    distilled: tuple[str, ...] = ()
+    """Classes that the VLM teaches from their names: open-vocabulary distillation. Needs the `probe` teacher."""
     zero_shot: tuple[str, ...] = ()
-    """Classes that are known by name alone."""
+    """Classes that are known by name alone, and that no VLM is asked about. `labels.distil` makes them `distilled`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,8 +99,16 @@ class Folders:
     """Those that only the built-in VLM trains on."""
     hold_out: Whole = 0
     """Places that leave `train` to be `tune`. A fixed hash picks them, among those that no support list names."""
+    folds: Annotated[int, Range(at_least=2)] | None = None
+    """Cross-validates: the places of `train` and `tune` are dealt into folds, and one is both `tune` and `test`."""
+    fold: Whole | None = None
+    """Which one, counted from 0 and round and round. Without it, the experiment's seed says."""
 
     def __post_init__(self) -> None:
+        if self.hold_out and self.folds:
+            raise BadSetting("hold_out", "data.folds is set too. Use one of the two")
+        if self.fold is not None and not self.folds:
+            raise BadSetting("fold", "needs data.folds")
         if self.hold_out and self.tune:
             raise BadSetting("hold_out", "data.tune is set too. Use one of the two")
 

@@ -1,4 +1,4 @@
-"""Settings of GFS-VL. The defaults are the paper's."""
+"""Settings of few-shot learning. The defaults are GFS-VL's."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
@@ -42,6 +42,20 @@ class Adaptive(Infiller):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Probing:
+    """The `probe` teacher, which reads neither τ nor δ. [The best preset](best.md) describes it."""
+
+    missing: bool = True
+    """Make a base class as unlikely for an unlabelled point as that class's labels in the scene are complete."""
+    smoothing: Whole = 3
+    """Voxels on each side that have a say in a label."""
+    check: bool = True
+    """Drop the claims that look like the teacher's mistakes in the shots' own scenes."""
+    rounds: Whole = 2
+    """Times that a probe learns from the labels so far, and labels again."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Labels:
     """How the VLM's predictions become pseudo-labels."""
 
@@ -49,12 +63,15 @@ class Labels:
     """τ. A class's predictions in a scene are kept when their mean is at least this similar to its support."""
     delta: Cosine = field(default=0.9, metadata=PUBLISHED)
     """δ. A point that is still unlabelled takes the nearest few-shot class when it is at least this similar."""
-    teacher: Literal["cached", "online"] = "cached"
-    """`cached` shows the VLM each clean scene once. `online` runs it on every mixed, augmented crop, as GFS-VL does."""
+    teacher: Literal["cached", "online", "probe"] = "cached"
+    """GFS-VL's is `cached` from clean scenes, or runs `online` on every crop. `probe` is ours, and needs no VLM."""
     selector: Selector = ByPrototype()
     """Which of the VLM's predictions are trusted."""
     infiller: Infiller | None = Adaptive()
     """What labels the points that are left. With `null`, nothing does."""
+    probe: Probing = Probing()
+    distil: bool = False
+    """Let the `probe` teacher's VLM teach the zero-shot classes, which are then reported as `distilled`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,6 +144,10 @@ class CrossEntropySettings(Loss):
 
     pseudo_weight: NonNegative = 1.0
     """What a pseudo-label weighs, beside a given label's 1."""
+    balance: NonNegative = 0.0
+    """A point also weighs its class's share of the group, plus 1%, to the power of minus this."""
+    lovasz: NonNegative = 0.0
+    """Weight of the Lovász-softmax loss, beside cross-entropy's 1."""
 
 
 @dataclass(frozen=True, kw_only=True)

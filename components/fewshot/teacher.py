@@ -21,7 +21,7 @@ class CachedTeacher:
     """Looks each point up in the pseudo-labels of the clean, whole scene that it came from. Loader threads do that."""
 
     labels: Sequence[Mapping[str, np.ndarray]]
-    """For each training scene, the `selected` and `target` of its `PseudoLabels`."""
+    """For each training scene, its `target` labels and, from GFS-VL's teacher, the `selected` ones."""
 
     def targets(self, crop: Sample) -> np.ndarray:
         target = crop.label.copy()
@@ -29,8 +29,9 @@ class CachedTeacher:
             labels = self.labels[index]
             points = np.flatnonzero((crop.scene == index) & (crop.label == UNLABELLED))
             rows = crop.row[points]
-            # Selection reaches pasted surroundings, and infilling does not.
-            target[points] = np.where(crop.pasted[points], labels["selected"][rows], labels["target"][rows])
+            # In GFS-VL selection reaches pasted surroundings, and neither infilling nor base labels do.
+            pasted = labels.get("selected", labels["target"])
+            target[points] = np.where(crop.pasted[points], pasted[rows], labels["target"][rows])
         return target
 
 

@@ -9,7 +9,7 @@ from components.settings import BadSetting, NonNegative
 from components.training.settings import Scoring
 from components.zeroshot.settings import Calibration, Heads
 
-Kind = Literal["base", "few_shot", "zero_shot", "examples", "name"]
+Kind = Literal["base", "few_shot", "distilled", "zero_shot", "examples", "name"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,8 +53,11 @@ class Card:
 
     @property
     def split(self) -> Classes:
-        """The classes as scoring takes them. Each keeps its index, so those after a zero-shot class count as such."""
+        """The classes as scoring takes them. Each keeps its index, so a registered one may join an earlier kind."""
         base = self.kinds.count("base")
-        named = [index for index, kind in enumerate(self.kinds) if kind in ("zero_shot", "name")]
-        seen = min(named, default=len(self.classes))
-        return Classes(base=self.classes[:base], few_shot=self.classes[base:seen], zero_shot=self.classes[seen:])
+        named, unseen = (
+            min((index for index, kind in enumerate(self.kinds) if kind in kinds), default=len(self.classes))
+            for kinds in (("distilled", "zero_shot", "name"), ("zero_shot", "name"))
+        )
+        own = self.classes
+        return Classes(base=own[:base], few_shot=own[base:named], distilled=own[named:unseen], zero_shot=own[unseen:])

@@ -15,6 +15,7 @@ from components.inference.segmentor import Segmentor
 from components.refusals import expanded
 from components.settings import BadSetting
 from components.zeroshot.branches import Branches
+from components.zeroshot.novelty import Familiar
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,9 @@ def _build(card: Card, contents: Contents) -> Model:
         if card.heads and card.calibration:
             zero_shot = Branches.load(card.heads, parts["branches"]), card.calibration
         registered = Detectors.load(parts["registered"]) if "registered" in parts else None
-        model = Model(Segmentor.load(card.segmentor, parts["segmentor"]).eval(), zero_shot, card.scoring, registered)
+        familiar = Familiar.load(parts["novelty"]) if "novelty" in parts else None
+        segmentor = Segmentor.load(card.segmentor, parts["segmentor"]).eval()
+        model = Model(segmentor, zero_shot, card.scoring, registered, familiar)
     if model.num_classes != len(card.classes):
         raise ValueError(f"they tell {model.num_classes} classes apart, and it lists {len(card.classes)}")
     return model

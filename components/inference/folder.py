@@ -15,7 +15,7 @@ from components.refusals import refusing
 PRODUCT = "anyshot3d"
 FORMAT = 1
 CARD = "model.json"
-PARTS = ("segmentor", "branches", "registered", "bank")
+PARTS = ("segmentor", "branches", "novelty", "registered", "bank")
 
 
 @dataclass(frozen=True)

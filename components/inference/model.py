@@ -16,6 +16,7 @@ from components.parts import build
 from components.sparse.level import Level
 from components.training.settings import Scoring
 from components.zeroshot.branches import Branches
+from components.zeroshot.novelty import Familiar
 from components.zeroshot.settings import Calibration
 
 
@@ -28,6 +29,8 @@ class Model:
     """Replaces the segmentor's own heads when there are zero-shot classes."""
     scoring: Scoring = field(default_factory=Scoring)
     registered: Detectors | None = None
+    familiar: Familiar | None = None
+    """With it, `zero_shot` only chooses among the zero-shot classes, where a voxel looks like no seen class."""
 
     @property
     def num_classes(self) -> int:
@@ -35,7 +38,7 @@ class Model:
         return own + len(self.registered or ())
 
     def to(self, device: str) -> "Model":
-        for module in (self.segmentor, self.zero_shot and self.zero_shot[0], self.registered):
+        for module in (self.segmentor, self.zero_shot and self.zero_shot[0], self.registered, self.familiar):
             if module:
                 module.to(device)
         return self
@@ -51,11 +54,15 @@ class Model:
         return self.label(scene, origin).label
 
     def _probabilities(self, voxels: Voxels) -> Tensor:
-        if self.registered is None:
+        if self.registered is None and self.familiar is None:
             return self.own_scores(self.segmentor.backbone(voxels))
         level = Level(voxels.sites)
         found = traits(self.segmentor.backbone, voxels, level)
-        return self.registered.extend(self.own_scores(found[:, : self.segmentor.width].contiguous()), found, level)
+        scores = self.own_scores(feat := found[:, : self.segmentor.width].contiguous())
+        if self.familiar:
+            seen = self.segmentor.classify(feat).softmax(dim=1)
+            scores = self.familiar.extend(seen, scores[:, seen.shape[1] :].float(), found, level)
+        return self.registered.extend(scores, found, level) if self.registered else scores
 
     def own_scores(self, feat: Tensor) -> Tensor:
         """Return (M, C) scores of the classes that the run taught, for the backbone's (M, width) features."""

@@ -34,12 +34,13 @@ def scores(matrix: np.ndarray, classes: Classes, scoring: Scoring) -> dict[str, 
         measured = [value for name in names if name != OTHER and (value := iou[name]) is not None]
         return fmean(measured) if measured else None
 
-    base, novel = mean(classes.base), mean(classes.few_shot + classes.zero_shot)
+    base, novel = mean(classes.base), mean(class_names(classes)[len(classes.base) :])
     return {
         "hm": None if base is None or novel is None else 2 * base * novel / (base + novel or 1),
         "miou_base": base,
         "miou_novel": novel,
         "miou_few_shot": mean(classes.few_shot),
+        "miou_distilled": mean(classes.distilled),
         "miou_zero_shot": mean(classes.zero_shot),
         "miou_all": mean(class_names(classes)),
         "iou": iou,

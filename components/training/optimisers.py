@@ -16,6 +16,8 @@ from components.training.settings import Optimiser
 from components.training.weights import Arrays, prefixed, to_arrays, to_tensors, under
 
 WARM_UP = 0.05
+ADAM_SIZE = 0.2
+"""The usual root mean square of Adam's update. Muon's is scaled to it, so that one rate suits both."""
 
 
 def _cosine(start: float, end: float, progress: float) -> float:
@@ -34,6 +36,17 @@ def schedule(settings: Optimiser, progress: float) -> tuple[float, float]:
     return settings.rate * _cosine(1, 1e-4, falling), _cosine(0.85, 0.95, falling)
 
 
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Return the matrix with every singular value brought near 1, by five Newton-Schulz steps (Jordan et al., 2024)."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    matrix = matrix / matrix.norm().clamp(min=1e-12)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
+    return matrix
+
+
 class _Rule:
     """torch's update functions, in the shape that `GradScaler` steps.
 
@@ -41,21 +54,24 @@ class _Rule:
     """
 
     def __init__(self, parameters: Iterable[Tensor]) -> None:
-        self.param_groups = [{"params": list(parameters)}]
+        self.parameters = list(parameters)
+        self.param_groups = [{"params": self.parameters}]
         self.memory: dict[int, dict[str, Tensor]] = {}
         """By a parameter's place, from its first gradient on."""
 
     @torch.no_grad()
     def step(self, settings: Optimiser, rate: float, momentum: float) -> None:
-        found = [(place, own) for place, own in enumerate(self.param_groups[0]["params"]) if own.grad is not None]
-        parameters, gradients = [own for _, own in found], [cast(Tensor, own.grad) for _, own in found]
+        places = [place for place, own in enumerate(self.parameters) if own.grad is not None]
+        kernels = {place for place in places if settings.method == "muon" and self.parameters[place].ndim > 2}
+        for place in kernels:
+            self._muon(place, rate, momentum, settings.weight_decay)
+        places = [place for place in places if place not in kernels]
+        parameters = [self.parameters[place] for place in places]
+        gradients = [cast(Tensor, own.grad) for own in parameters]
         shared: dict[str, Any] = {"lr": rate, "weight_decay": settings.weight_decay, "maximize": False}
 
         def kept(name: str, start: Callable[[Tensor], Tensor] = torch.zeros_like) -> list[Any]:
-            for place, own in found:
-                if name not in self.memory.setdefault(place, {}):
-                    self.memory[place][name] = start(own)
-            return [self.memory[place][name] for place, _ in found]
+            return [self._kept(place, name, start) for place in places]
 
         if settings.method == "sgd":
             shared |= {"momentum": momentum, "dampening": 0, "nesterov": settings.nesterov}
@@ -66,20 +82,33 @@ class _Rule:
         update = adam if settings.method == "adam" else adamw
         update(parameters, gradients, kept("exp_avg"), kept("exp_avg_sq"), [], steps, **shared)
 
+    def _muon(self, place: int, rate: float, momentum: float, decay: float) -> None:
+        """torch's own takes matrices alone, and works in bfloat16, which most CPUs only emulate."""
+        kernel = self.parameters[place]
+        gradient = cast(Tensor, kernel.grad)
+        mean = self._kept(place, "momentum_buffer", torch.zeros_like).lerp_(gradient, 1 - momentum)
+        direction = orthogonalised(gradient.lerp(mean, momentum).flatten(1))
+        size = ADAM_SIZE * max(direction.shape) ** 0.5
+        kernel.mul_(1 - rate * decay).add_(direction.reshape(kernel.shape), alpha=-rate * size)
+
+    def _kept(self, place: int, name: str, start: Callable[[Tensor], Tensor]) -> Tensor:
+        if name not in (own := self.memory.setdefault(place, {})):
+            own[name] = start(self.parameters[place])
+        return own[name]
+
 
 class Updater:
     """Updates one group of parameters, which must already be on their device."""
 
     def __init__(self, parameters: Iterable[nn.Parameter], settings: Optimiser, rate_share: float = 1.0) -> None:
         self.settings = replace(settings, rate=settings.rate * rate_share)
-        self.parameters = list(parameters)
-        self.rule: Any = _Rule(self.parameters)
+        self.rule: Any = _Rule(parameters)
 
     def step(self, progress: float, scaler: torch.amp.GradScaler) -> None:
-        if all(parameter.grad is None for parameter in self.parameters):
+        if all(parameter.grad is None for parameter in self.rule.parameters):
             return  # `GradScaler` would refuse them
         scaler.step(self.rule, self.settings, *schedule(self.settings, progress))
-        for parameter in self.parameters:
+        for parameter in self.rule.parameters:
             parameter.grad = None
 
     def state(self) -> Arrays:
@@ -91,6 +120,6 @@ class Updater:
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.rule.memory = {
             place: {name: kept.to(parameter.device) for name, kept in tensors.items()}
-            for place, parameter in enumerate(self.parameters)
+            for place, parameter in enumerate(self.rule.parameters)
             if (tensors := to_tensors(under(f"{place}/", arrays)))
         }

@@ -1,4 +1,4 @@
-"""Settings of SemABC. The defaults are the paper's where it gives them."""
+"""Settings of zero-shot learning. The defaults are SemABC's where its paper gives them."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
@@ -77,6 +77,16 @@ class Heads:
     """Trains the head."""
     fusion_optimiser: Optimiser = Optimiser(method="sgd", rate=2e-4, schedule="poly", weight_decay=5e-4)
     """Trains the branch."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Novelty:
+    """Gives the zero-shot classes what looks like no seen class. [The best preset](best.md) describes it."""
+
+    share: Annotated[float, Range(above=0, at_most=0.5)] = 0.01
+    """The share of the training scenes' labelled voxels that would count as strange."""
+    smoothing: Annotated[int, Range(at_least=0, at_most=16)] = 6
+    """Voxels on each side that have a say."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,7 +23,7 @@ def with_folder_classes(experiment: Experiment, given: Classes) -> Experiment:
     for kind, names in vars(given).items():
         for name in names:
             # With no map at all, the error that lists the scans' values is of more use.
-            if mapped and kind != "zero_shot" and name.lower() not in spelled:
+            if mapped and kind in ("base", "few_shot") and name.lower() not in spelled:
                 sources = "data.labels" if kind == "base" else "data.labels or support.examples"
                 raise BadSetting(f"classes.{kind}", f"{name!r} is not in {sources}. {suggest(name, spelled.values())}")
             if (name := spelled.setdefault(name.lower(), name)) in kinds:

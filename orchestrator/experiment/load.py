@@ -11,6 +11,7 @@ from components.errors import suggest
 from components.settings import BadSetting
 from orchestrator.experiment.convert import convert, fields_of
 from orchestrator.experiment.folder_classes import with_folder_classes
+from orchestrator.experiment.presets import Preset, with_preset
 from orchestrator.experiment.settings import Experiment
 from orchestrator.experiment.tree import SHORTHAND, Node, merge, read_file, read_overrides
 
@@ -29,6 +30,8 @@ def read_tree(path: Path, arguments: Sequence[str]) -> tuple[Node, Node, dict[Pa
 
 def to_experiment(tree: Node) -> Experiment:
     """Return the checked settings, with each class spelled as its dataset spells it."""
+    if tree.has("preset"):
+        tree = with_preset(tree, convert(tree.fields["preset"], Preset, "preset"))
     rest = {name: node for name, node in tree.fields.items() if name != "classes"}
     experiment = convert(replace(tree, value=rest), Experiment)
     node, data = tree.fields.get("classes", replace(tree, value={})), experiment.data

@@ -12,11 +12,13 @@ from components.fewshot.settings import Finetune, Labels
 from components.settings import BadSetting, Count, NonNegative, Positive, Range, Whole
 from components.training.settings import Pretrain, Scoring
 from components.vlm.settings import VLM, BuiltInSettings, Text
-from components.zeroshot.settings import AdaptiveSettings, Bank, Calibration, GeneratorSettings, Heads
+from components.zeroshot.settings import AdaptiveSettings, Bank, Calibration, GeneratorSettings, Heads, Novelty
+from orchestrator.experiment.presets import Preset
 from orchestrator.experiment.tree import Node
 from orchestrator.recipes.settings import AnyShot, Recipe
 
 MAX_TRIALS = 10_000
+Metric = Literal["hm", "miou_all", "miou_base", "miou_novel", "miou_few_shot", "miou_distilled", "miou_zero_shot"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +35,7 @@ class StandIns:
 class Search:
     """What Ray Tune searches."""
 
-    metric: Literal["hm", "miou_all", "miou_base", "miou_novel", "miou_few_shot", "miou_zero_shot"] = "hm"
+    metric: Metric = "hm"
     """The score on `tune` that picks the best trial."""
     space: Node | None = None
     """For each setting: `grid` or `choice` with values, `uniform`, `loguniform` or `randint` with ends, or `auto`."""
@@ -135,6 +137,8 @@ class Experiment:
     """Names the run's folder and its MLflow run. By default, the file's name."""
     recipe: Recipe = AnyShot()
     """Which steps are run."""
+    preset: Preset = "paper"
+    """The papers' methods, or [the best that we have](best.md). It only changes defaults. A `folder` takes `best`."""
     seed: Whole = 0
     """Every random draw derives from it."""
     threads: Count = 1
@@ -143,6 +147,8 @@ class Experiment:
     """The scenes, and their splits."""
     classes: Classes = Classes()
     """The classes, or the name of one of the dataset's benchmark splits."""
+    erase: Annotated[float, Range(at_least=0, below=1)] = 0.0
+    """A control: hide this share of the training scenes' base labels, in cubes of 1 m."""
     support: SupportSettings = SupportSettings()
     text: Text = Text()
     vlm: VLM | None = BuiltInSettings()
@@ -156,6 +162,8 @@ class Experiment:
     heads: Heads = Heads()
     calibration: Calibration = AdaptiveSettings()
     """How the two branches are combined."""
+    novelty: Novelty | None = None
+    """With `null`, the calibrated scores alone say what is of a zero-shot class."""
     scoring: Scoring = Scoring()
     search: Search | None = None
     """With `null`, the settings are run as they stand."""

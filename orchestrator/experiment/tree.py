@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -145,6 +146,20 @@ def merge(base: Node, over: Node) -> Node:
         old = {name: replace(node, for_default=True) for name, node in old.items()}
     merged = {name: merge(old[name], node) if name in old else node for name, node in new.items()}
     return replace(over, value=old | merged)
+
+
+def under(tree: Node, values: dict[str, Any], where: str) -> Node:
+    """Return the tree on top of some values, which are named by dotted fields. Errors say that they are `where`."""
+
+    def node(value: Any) -> Node:
+        if isinstance(value, list):
+            return replace(tree, value=[node(item) for item in value], where=where)
+        return replace(tree, value=value if value in (None, {}) else str(value), where=where)
+
+    below = replace(tree, value={})
+    for field, value in values.items():
+        below = merge(below, node(value).under(field))
+    return merge(below, tree)
 
 
 def _choice(fields: dict[str, Node]) -> str | None:

@@ -2,16 +2,23 @@
 
 from dataclasses import replace
 
+from components.fewshot.settings import Labels
 from orchestrator.experiment.settings import Experiment
 from orchestrator.graph.step import Step
 from orchestrator.recipes.methods import few_shot_steps
 from orchestrator.recipes.pipeline import Pipeline
 from orchestrator.recipes.settings import Recipe
 from orchestrator.recipes.sources import Sources
+from orchestrator.recipes.steps import Steps
 
 
 def vlm_alone(_: Recipe, experiment: Experiment, sources: Sources) -> Pipeline:
-    steps = few_shot_steps(experiment, sources)
+    classes = experiment.classes
+    steps = (
+        Steps(experiment, replace(classes, zero_shot=()), sources)
+        if classes.distilled
+        else few_shot_steps(experiment, sources)
+    )
     vlm = steps.vlm
 
     def evaluate(name: str, scenes: Step) -> Step:
@@ -34,4 +41,4 @@ def fully_supervised(_: Recipe, experiment: Experiment, sources: Sources) -> Pip
 
 
 def _untaught(experiment: Experiment) -> Experiment:
-    return replace(experiment, vlm=None, finetune=replace(experiment.finetune, mix=None))
+    return replace(experiment, vlm=None, labels=Labels(), finetune=replace(experiment.finetune, mix=None))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from components.data.codes import codes_of
 from components.data.settings import Folders
@@ -38,7 +38,13 @@ def _bank(steps: "Steps", weights: Output) -> Step:
 
 
 def _pseudo_labels(steps: "Steps") -> Step:
-    vlm, train, labels = steps.vlm, steps.taught, steps.experiment.labels
+    train, labels = steps.taught, steps.experiment.labels
+    if steps.probes:
+        inputs = {"points": train["points"], "given": train["labels"], "truth": train["truth"]}
+        settings: dict[str, Any] = {"num_base": len(steps.classes.base), "num_classes": len(steps.seen)}
+        function, inputs = "orchestrator.steps.show_labels:probe", inputs | {"pseudo": steps.labels["labels"]}
+        return steps.step("show_labels", "segmentor", settings, inputs, function=function, cost=train.cost)
+    vlm = steps.vlm
     settings = {"vlm": vlm.settings, "num_base": len(steps.classes.base)}
     inputs = {"weights": vlm.weights, "text": vlm.text}
     inputs |= {"points": train["points"], "given": train["labels"], "truth": train["truth"]}

@@ -1,7 +1,6 @@
 """What a run on a folder of scans sets for itself, and says of them."""
 
 from contextlib import suppress
-from dataclasses import replace
 from statistics import median
 from typing import Any
 
@@ -14,12 +13,18 @@ from components.settings import BadSetting
 from orchestrator.experiment.convert import convert
 from orchestrator.experiment.load import to_experiment
 from orchestrator.experiment.settings import Experiment
-from orchestrator.experiment.tree import Node, merge
+from orchestrator.experiment.tree import Node, under
 from orchestrator.graph.plain import flatten, plain
 from orchestrator.recipes.sources import Sources
 
 # The kinds are named so that a section which chooses another part replaces what is proposed for this one.
-DEFAULTS: dict[str, Any] = {"vlm": None, "data.dataset": FolderSettings.kind, "finetune.mix.kind": LocalSettings.kind}
+DEFAULTS: dict[str, Any] = {
+    "preset": "best",
+    "vlm": None,
+    "data.dataset": FolderSettings.kind,
+    "finetune.mix.kind": LocalSettings.kind,
+}
+PROPOSED = "as proposed from the scans"
 VOXEL_SIZE = "segmentor.voxel_size"
 
 
@@ -28,7 +33,7 @@ def completed(tree: Node, sources: Sources) -> tuple[Node, list[str]]:
     data = convert(tree.fields["data"], Dataset, "data", Experiment.data) if tree.has("data") else None
     if not isinstance(data, FolderSettings):
         return tree, []
-    plain_tree = _under(tree, DEFAULTS)
+    plain_tree = under(tree, DEFAULTS, PROPOSED)
     given = to_experiment(plain_tree)
     try:
         surveys = sources.reader(data).surveys.values()
@@ -37,7 +42,7 @@ def completed(tree: Node, sources: Sources) -> tuple[Node, list[str]]:
         return plain_tree, []
     voxel_size = given.segmentor.voxel_size if tree.has(VOXEL_SIZE) else None
     proposed = propose(surveys, voxel_size, data.split_by if tree.has("data.split_by") else None)
-    whole = _under(tree, DEFAULTS | proposed)
+    whole = under(tree, DEFAULTS | proposed, PROPOSED)
     experiment = to_experiment(whole)
     settings, notices = flatten(plain(experiment)), []
     apart = f"Points lie up to {median(found['spacing'] for found in surveys):.2g} m apart"
@@ -46,17 +51,6 @@ def completed(tree: Node, sources: Sources) -> tuple[Node, list[str]]:
     if unset := [field for field in proposed if not tree.has(field) and field in settings]:
         notices.append(f"{apart}. Proposed: {', '.join(f'{field}={_spelled(settings[field])}' for field in unset)}.")
     return whole, [*notices, *_notices(experiment, sources)]
-
-
-def _under(tree: Node, values: dict[str, Any]) -> Node:
-    def node(value: Any) -> Node:
-        text = [node(item) for item in value] if isinstance(value, list) else None if value is None else str(value)
-        return replace(tree, value=text, where="as proposed from the scans")
-
-    below = replace(tree, value={})
-    for field, value in values.items():
-        below = merge(below, node(value).under(field))
-    return merge(below, tree)
 
 
 def _notices(experiment: Experiment, sources: Sources) -> list[str]:

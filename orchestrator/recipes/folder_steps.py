@@ -38,7 +38,7 @@ def point_fields(steps: "Steps") -> dict[str, Any]:
     networks = _networks(steps).values()
     inputs = {name for network in networks for name in network.inputs}
     cells = (ground_cell(network.voxel_size) for network in networks if "above_ground" in network.inputs)
-    has_vlm = steps.experiment.vlm and steps.classes.few_shot
+    has_vlm = steps.experiment.vlm and steps.new
     normals = "estimated" if "normal" in inputs or has_vlm else "none"
     return {"normals": normals, "intensity": "intensity" in inputs, "ground": next(cells, None)}
 
@@ -73,5 +73,5 @@ def examples_step(steps: "Steps") -> Step:
 
 def _networks(steps: "Steps") -> dict[str, Network]:
     found = {"segmentor": steps.experiment.segmentor, "vlm.network": getattr(steps.experiment.vlm, "network", None)}
-    teaches = steps.classes.few_shot
+    teaches = steps.new
     return {name: own for name, own in found.items() if isinstance(own, Network) and (teaches or name == "segmentor")}

@@ -11,7 +11,13 @@ from orchestrator.recipes.steps import ZERO_SHOT_SECTIONS, Steps
 
 
 def anyshot(_: Recipe, experiment: Experiment, sources: Sources) -> Pipeline:
-    return _pipeline(Steps(experiment, experiment.classes, sources))
+    classes, labels = experiment.classes, experiment.labels
+    can_distil = experiment.vlm and labels.teacher == "probe"
+    if classes.distilled and not can_distil:
+        raise BadSetting("classes.distilled", "needs a `vlm`, and labels.teacher: probe")
+    if labels.distil and can_distil:
+        classes = replace(classes, distilled=classes.distilled + classes.zero_shot, zero_shot=())
+    return _pipeline(Steps(experiment, classes, sources))
 
 
 def gfs_vl(_: Recipe, experiment: Experiment, sources: Sources) -> Pipeline:
@@ -26,21 +32,27 @@ def zero_shot_steps(experiment: Experiment, sources: Sources) -> Steps:
     """Return the steps of a method that has no use for few-shot classes, and trains on no unseen point."""
     if not experiment.classes.zero_shot:
         raise BadSetting("classes.zero_shot", f"the recipe {experiment.recipe.kind} needs at least one zero-shot class")
-    return Steps(experiment, replace(experiment.classes, few_shot=()), sources, inductive=True, normals="estimated")
+    classes = replace(experiment.classes, few_shot=(), distilled=())
+    return Steps(experiment, classes, sources, inductive=True, normals="estimated")
 
 
 def few_shot_steps(experiment: Experiment, sources: Sources) -> Steps:
     """Return the steps of a method that has no use for zero-shot classes."""
     if not experiment.classes.few_shot:
         raise BadSetting("classes.few_shot", f"the recipe {experiment.recipe.kind} needs at least one few-shot class")
-    return Steps(experiment, replace(experiment.classes, zero_shot=()), sources)
+    return Steps(experiment, replace(experiment.classes, distilled=(), zero_shot=()), sources)
 
 
 def _pipeline(steps: Steps) -> Pipeline:
     used = ["text", *ZERO_SHOT_SECTIONS] if steps.classes.zero_shot else []
-    if steps.classes.few_shot:
-        used += ["support", "finetune", *(["vlm", "labels", "text"] if steps.experiment.vlm else [])]
+    used += ["support"] if steps.classes.few_shot else []
+    used += ["labels"] if steps.has_teacher else []
+    if steps.new:
+        used += ["finetune", *(["vlm", "text"] if steps.experiment.vlm else [])]
     pipeline = steps.pipeline(steps.evaluate, used)
+    if distilled := steps.classes.distilled:
+        taught = f"The VLM teaches {', '.join(distilled)} by name."
+        pipeline = pipeline.with_notices(f"{taught} That is open-vocabulary distillation, and no zero-shot result.")
     if steps.classes.zero_shot and len(steps.names) <= 3:
         return pipeline.with_notices("With so few classes kurtosis is a constant, so it cannot adapt.")
     return pipeline

@@ -18,7 +18,7 @@ class Pipeline:
     tune_scenes: Step | None
     test_scenes: Step
     unused: tuple[str, ...]
-    """The sections of the experiment that none of its steps reads."""
+    """The sections and fields of the experiment that none of its steps reads."""
     vlm: str | None
     """Which VLM teaches, and what it was trained on."""
     notices: tuple[str, ...] = ()

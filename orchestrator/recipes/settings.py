@@ -40,7 +40,7 @@ class SemAbc(Recipe):
 
 @dataclass(frozen=True, kw_only=True)
 class VLMAlone(Recipe):
-    """The VLM's own predictions of the base and few-shot classes. No segmentor is trained."""
+    """The VLM's own predictions of the base, few-shot and distilled classes. No segmentor is trained."""
 
     kind = "vlm_alone"
     code = "orchestrator.recipes.bounds:vlm_alone"

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from components.data.classes import class_names
 from components.data.settings import Classes, FolderSettings, Split
+from components.fewshot.settings import Labels
 from components.settings import BadSetting
 from components.zeroshot.settings import AdaptiveSettings
 from orchestrator.experiment.settings import Experiment
@@ -26,7 +27,10 @@ from orchestrator.recipes.vlm_steps import VLMSteps, vlm_steps
 
 # A step of the generator or of the heads, measured in training crops.
 SMALL_STEP_COST = 0.3
-ZERO_SHOT_SECTIONS = ("encode", "generator", "heads", "calibration")
+# The probe teacher's work on a scene, likewise.
+PROBE_COST = 8
+ZERO_SHOT_SECTIONS = ("encode", "generator", "heads", "calibration", "novelty")
+GFS_VL_LABELS = ("labels.tau", "labels.delta", "labels.selector", "labels.infiller")
 OPTIONAL_SECTIONS = ("support", "text", "vlm", "labels", "finetune", *ZERO_SHOT_SECTIONS)
 
 
@@ -53,13 +57,14 @@ class Steps:
         """`evaluate` makes the step that scores some scenes, and `used` names the optional sections that are read."""
         score = evaluate("score", self.tune) if self.tune else None
         unused = tuple(section for section in OPTIONAL_SECTIONS if section not in used)
+        unused += GFS_VL_LABELS if self.probes else ("labels.probe",)
         vlm = self.vlm.description if "vlm" in used else None
         pipeline = Pipeline(self.classes, score, evaluate("test", self.test), self.tune, self.test, unused, vlm)
         pipeline = replace(
             pipeline,
             exhibits=partial(exhibits, self, used, pipeline.test),
             rungs=self.rungs if "finetune" in used else dict,
-            observers=self.observers if "labels" in used else dict,
+            observers=self.observers if "labels" in used and not self.probes else dict,
         )
         if self.inductive and self.experiment.pretrain.checkpoint:
             return pipeline.with_notices("The imported encoder may have been trained on unseen classes' points.")
@@ -71,8 +76,9 @@ class Steps:
         known, visible = (data.classes, data.classes) if split == "vlm" else (self.names, self.classes.base)
         settings: dict[str, Any] = {"data": data, "split": split, "classes": known, "visible": visible}
         settings["removed"] = self.classes.zero_shot if self.inductive and split == "train" else ()
+        settings |= {"erase": self.experiment.erase} if self.experiment.erase and split == "train" else {}
         # Estimating normals is slow, so it is left out when neither the segmentor nor a VLM could read them.
-        read = "normal" in self.experiment.segmentor.inputs or self.classes.few_shot
+        read = "normal" in self.experiment.segmentor.inputs or self.new
         settings["normals"] = self.normals if read else "none"
         source = self.sources.scenes(data, split)
         more: dict[str, Any] = {"sources": {split: source.digest}, "detail": split}
@@ -87,7 +93,16 @@ class Steps:
 
     @property
     def seen(self) -> tuple[str, ...]:
-        return self.classes.base + self.classes.few_shot
+        return self.classes.base + self.new
+
+    @property
+    def new(self) -> tuple[str, ...]:
+        """The classes that fine-tuning adds."""
+        return self.classes.few_shot + self.classes.distilled
+
+    @property
+    def probes(self) -> bool:
+        return self.experiment.labels.teacher == "probe"
 
     @cached_property
     def train(self) -> Step:
@@ -135,17 +150,30 @@ class Steps:
 
     @cached_property
     def labels(self) -> Step:
-        return self._from_features(
-            "labels", "run", self.train.scenes + self.num_examples, labels=self.experiment.labels
-        )
+        if self.probes:
+            return self._probed()
+        labels = replace(self.experiment.labels, probe=Labels.probe, distil=False)
+        return self._from_features("labels", "run", self.train.scenes + self.num_examples, labels=labels)
+
+    def _probed(self) -> Step:
+        experiment = self.experiment
+        settings = {"segmentor": experiment.segmentor, "probe": experiment.labels.probe, "seed": experiment.seed}
+        inputs = {"base": self.pretrain["weights"], "points": self.taught["points"]} | self.given
+        if experiment.vlm:
+            settings, inputs = settings | {"vlm": self.vlm.settings}, inputs | self._seen_by_vlm
+        function, settings = "orchestrator.steps.probe_labels:run", settings | {"num_classes": len(self.seen)}
+        return self.step("labels", "segmentor", settings, inputs, function=function, cost=PROBE_COST * self.train.cost)
+
+    @property
+    def _seen_by_vlm(self) -> dict[str, Output]:
+        return {"weights": self.vlm.weights, "features": self.vlm.features(self.taught), "text": self.vlm.text}
 
     def observers(self) -> dict[str, Step]:
         return dict.fromkeys(("labels.tau", "labels.delta"), self._from_features("ranges", "ranges", 0))
 
     def _from_features(self, name: str, function: str, spread: int, **settings: Any) -> Step:
         vlm, function = self.vlm, f"orchestrator.steps.labels:{function}"
-        inputs = {"weights": vlm.weights, "features": vlm.features(self.taught), "text": vlm.text} | self.given
-        settings = {"vlm": vlm.settings} | settings
+        settings, inputs = {"vlm": vlm.settings} | settings, self._seen_by_vlm | self.given
         return self.step(name, "vlm", settings, inputs, function=function, cost=self.train.cost, scenes=spread)
 
     @cached_property
@@ -164,12 +192,9 @@ class Steps:
 
     @cached_property
     def finetune_links(self) -> dict[int, Step]:
-        experiment, settings = (
-            self.experiment,
-            {"num_new": len(self.classes.few_shot), "num_examples": self.num_examples},
-        )
+        experiment, settings = self.experiment, {"num_new": len(self.new), "num_examples": self.num_examples}
         inputs = {"base": self.pretrain["weights"], "points": self.taught["points"]} | self.given
-        if not experiment.vlm or experiment.labels.teacher == "cached":
+        if not experiment.vlm or experiment.labels.teacher != "online":
             return chain(self, "finetune", experiment.finetune, settings, inputs | self._pseudo)
         if not self.vlm.online:
             raise BadSetting("labels.teacher", "features that were computed elsewhere can only teach as `cached`")
@@ -186,7 +211,7 @@ class Steps:
 
     @property
     def segmentor(self) -> Output:
-        return (self.finetune if self.classes.few_shot else self.pretrain)["weights"]
+        return (self.finetune if self.new else self.pretrain)["weights"]
 
     @cached_property
     def encode(self) -> Step:
@@ -212,15 +237,24 @@ class Steps:
         cost = SMALL_STEP_COST * experiment.heads.steps
         return self.step("heads", "generator", settings | {"heads": experiment.heads}, inputs, cost=cost)
 
+    @cached_property
+    def novelty(self) -> Step:
+        experiment = self.experiment
+        settings = {"segmentor": experiment.segmentor, "novelty": experiment.novelty, "seed": experiment.seed}
+        inputs = {"weights": self.segmentor, "points": self.taught["points"]} | self.given | self._pseudo
+        return self.step("novelty", "segmentor", settings, inputs, cost=self.train.cost)
+
     def evaluate(self, name: str, scenes: Step) -> Step:
         """Scores the finished model: from stored votes where there are some, and otherwise through `predict`."""
         if not self.classes.zero_shot:
             return self.with_own_heads(name, scenes)
         experiment, calibration = self.experiment, self.experiment.calibration
         # A user's subclass may name other code, which the stored crossings know nothing of.
-        if name != "score" or type(calibration) is not AdaptiveSettings or experiment.scoring.passes != "one":
-            settings = {"heads": experiment.heads, "calibration": calibration}
-            return self._predict(name, scenes, settings, {"weights": self.segmentor, "branches": self.heads["weights"]})
+        predicts = name != "score" or experiment.scoring.passes != "one" or experiment.novelty
+        if predicts or type(calibration) is not AdaptiveSettings:
+            parts = {"weights": self.segmentor, "branches": self.heads["weights"]}
+            parts |= {"novelty": self.novelty["weights"]} if experiment.novelty else {}
+            return self._predict(name, scenes, {"heads": experiment.heads, "calibration": calibration}, parts)
         inputs = {"votes": self.heads["votes"], "voxels": self.encode["tune_voxels"], "truth": scenes["truth"]}
         contest = self.step("contest", "task", {"confidence": calibration.confidence}, inputs)
         settings = {"calibration": calibration, "classes": self.classes, "scoring": experiment.scoring}
@@ -249,7 +283,11 @@ class Steps:
 
     @property
     def _pseudo(self) -> dict[str, Output]:
-        return {"pseudo": self.labels["labels"]} if self.classes.few_shot and self.experiment.vlm else {}
+        return {"pseudo": self.labels["labels"]} if self.has_teacher else {}
+
+    @property
+    def has_teacher(self) -> bool:
+        return bool(self.new and (self.experiment.vlm or self.probes))
 
     def per_scene(self, scenes: int, *args: Any, **more: Any) -> Step:
         """Return a step that does the same to each of some scenes, and so can be spread over devices."""

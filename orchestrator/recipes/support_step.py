@@ -20,7 +20,7 @@ def support_step(steps: "Steps") -> Step:
     data, support = steps.experiment.data, steps.experiment.support
     # What the examples hold reaches the key through an input.
     support = replace(support, examples=(), seed=steps.experiment.seed if support.seed is None else support.seed)
-    settings: dict[str, Any] = {"support": support, "classes": replace(steps.classes, zero_shot=())}
+    settings: dict[str, Any] = {"support": support, "classes": replace(steps.classes, distilled=(), zero_shot=())}
     inputs = {"truth": steps.train["truth"]}
     if steps.examples:
         inputs |= {"examples": steps.taught["shots"]}

@@ -16,7 +16,7 @@ from orchestrator.recipes.checkpoints import checkpoint_source
 if TYPE_CHECKING:
     from orchestrator.recipes.steps import Steps
 
-SEEN = "base and few-shot"
+SEEN = "the VLM's prompts"
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class VLMSteps:
     weights: Output
     """With `settings`, what `resident_vlm` loads."""
     text: Output
-    """Embeddings of the base and few-shot classes. The VLM is never prompted with a zero-shot class."""
+    """Embeddings of every class but the zero-shot ones, with which the VLM is never prompted."""
     features: Callable[[Step], Output]
     """Its features of the points of a `scenes` step."""
     online: bool

@@ -3,6 +3,7 @@
 from importlib.metadata import distributions
 from typing import Any
 
+from components.data.settings import Classes
 from components.errors import BadInput, suggest
 from components.inference.folder import PRODUCT, Contents
 from orchestrator.graph.context import Arrays
@@ -31,8 +32,7 @@ def chosen_model(run: Run, variant: str | None = None) -> Contents:
     if bank.key.work["inputs"]["weights"] != inputs["weights"]:
         raise BadInput(f"{run.name}: the stored bank was made from other weights than were tested. {AGAIN}")
     parts = {"segmentor": _weights(run, trial["keys"], inputs["weights"]), "bank": _read(run, bank, "bank")}
-    if "branches" in inputs:
-        parts["branches"] = _weights(run, trial["keys"], inputs["branches"])
+    parts |= {name: _weights(run, trial["keys"], inputs[name]) for name in ("branches", "novelty") if name in inputs}
     kinds = _kinds(settings["classes"], parts)
     summary = bank.summary["model"]
     record = {
@@ -90,7 +90,7 @@ def _read(run: Run, manifest: Manifest, output: str) -> Arrays:
 
 def _kinds(classes: dict[str, list[str]], parts: dict[str, Arrays]) -> dict[str, str]:
     """Return how each class was learned. A bound such as `seen_only` is scored on classes that it cannot predict."""
-    listed = [(name, kind) for kind in ("base", "few_shot", "zero_shot") for name in classes[kind]]
+    listed = [(name, kind) for kind in vars(Classes()) for name in classes.get(kind, ())]
     if "branches" in parts:
         return dict(listed)
     base, few = (len(parts["segmentor"].get(f"{head}.weight", ())) for head in ("seg_head", "novel_seg_head"))

@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from components.data.classes import class_names
 from orchestrator.graph.ledger import Ledger
 from orchestrator.graph.plain import plain
 from orchestrator.graph.step import walk
@@ -112,7 +113,7 @@ def _absent(trials: Sequence[Trial], ledger: Ledger) -> dict[str, Any]:
         classes = trial.pipeline.classes
         for step in walk(trial.requests):
             if step.name == "scenes" and step.detail != "vlm" and (manifest := ledger.manifest(step)):
-                expected = classes.base + classes.few_shot + (classes.zero_shot if step.detail != "train" else ())
+                expected = classes.base + classes.few_shot if step.detail == "train" else class_names(classes)
                 if step.detail == "train":
                     expected = tuple(name for name in expected if name not in dict(trial.experiment.support.examples))
                 # The search's trial comes first, and it is its tune scenes that were scored.

@@ -10,6 +10,7 @@ MEANS = {
     "miou_base": "base",
     "miou_novel": "novel",
     "miou_few_shot": "few-shot",
+    "miou_distilled": "distilled",
     "miou_zero_shot": "zero-shot",
     "miou_all": "all",
 }

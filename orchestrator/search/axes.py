@@ -10,6 +10,8 @@ from orchestrator.experiment.tree import AUTO, Node
 from orchestrator.search.space import Axis
 from orchestrator.search.variant import Variant
 
+DECIDING = ("recipe", "preset", "vlm", "labels.teacher", "labels.distil")
+
 
 def assign_axes(variants: Sequence[Variant], axes: Sequence[Axis], changes: Node | None) -> list[str]:
     """Give each variant its axes, checked, and return notices about those that it has no use for."""
@@ -48,9 +50,9 @@ def _is_idle(variant: Variant, axis: Axis, axes: Sequence[Axis]) -> bool:
     if not tree.has(axis.field) and tree.nearest(axis.field).value is None:
         return True
     # These decide which sections are used, so the other trials may have a use for what this one has not.
-    if any(other.field in ("recipe", "vlm") or other.field.startswith("classes") for other in axes):
+    if any(other.field in DECIDING or other.field.startswith("classes") for other in axes):
         return False
-    return axis.field.partition(".")[0] in variant.pipeline.unused
+    return any(f"{axis.field}.".startswith(f"{unused}.") for unused in variant.pipeline.unused)
 
 
 def _observable(variant: Variant, axis: Axis) -> Axis:

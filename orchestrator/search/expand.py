@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from components.data.classes import class_names
@@ -110,4 +111,8 @@ def _measure(trial: Trial) -> tuple:
     """Generated scenes have no files, so their settings tell them apart."""
     experiment = trial.experiment
     scenes = trial.pipeline.test_scenes.sources["test"] if hasattr(experiment.data, "root") else repr(experiment.data)
-    return trial.pipeline.classes, experiment.scoring.absent, scenes
+    if getattr(experiment.data, "folds", None):
+        # Each seed has its own fold, on which every variant is scored.
+        scenes = repr(replace(experiment.data, fold=None))
+    classes = trial.pipeline.classes
+    return classes.base, class_names(classes), experiment.scoring.absent, scenes

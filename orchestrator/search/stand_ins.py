@@ -15,6 +15,8 @@ def withheld(stand_ins: StandIns, classes: Classes) -> Classes:
     """Return the classes to tune on, given the real ones. A kind of class that these lack has no stand-in either."""
     spelled = {name.lower(): name for name in classes.base}
     taken: dict[str, str] = {}
+    # Whether a stand-in is then distilled is up to `labels.distil`.
+    classes = replace(classes, zero_shot=classes.distilled + classes.zero_shot)
     for kind in ("few_shot", "zero_shot"):
         field, names = f"search.stand_ins.{kind}", getattr(stand_ins, kind)
         if getattr(classes, kind) and not names:

@@ -7,6 +7,8 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from components.data.classes import class_names
+from components.data.settings import Folders
 from components.errors import BadInput
 from components.parts import build
 from orchestrator.experiment.load import RUN_LEVEL, located, to_experiment
@@ -146,8 +148,11 @@ class Variant:
         params = _params(experiment, self.axes)
         if self.axes and self.search.stand_ins:
             with located(self.tree):
-                dropped = {kind: () for kind, names in vars(self.pipeline.classes).items() if not names}
-                real = replace(experiment.classes, **dropped)
+                used = class_names(self.pipeline.classes)
+                kinds = vars(experiment.classes).items()
+                real = replace(
+                    experiment.classes, **{kind: () for kind, names in kinds if names and names[0] not in used}
+                )
                 experiment = with_stand_ins(experiment, withheld(self.search.stand_ins, real))
         pipeline = self._pipeline(experiment)
         if self.axes and pipeline.score is None:
@@ -215,6 +220,8 @@ class Variant:
 
     def _seeded(self, experiment: Experiment, repeat: tuple[int | None, int | None]) -> Experiment:
         seed = experiment.seed if repeat[0] is None else repeat[0]
+        if isinstance(data := experiment.data, Folders) and data.folds and data.fold is None:
+            experiment = replace(experiment, data=replace(data, fold=seed % data.folds))
         support_seed = next(value for value in (repeat[1], experiment.support.seed, seed) if value is not None)
         return replace(experiment, seed=seed, support=replace(experiment.support, seed=support_seed))
 

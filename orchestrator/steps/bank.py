@@ -9,10 +9,8 @@ from components.randomness import stream
 from components.registration.bank import ROWS, bank_rows
 from orchestrator.graph.context import Artifact, Context, Shard, Shards
 from orchestrator.steps.segmentors import resident_segmentor
-from orchestrator.steps.shown import shown_scenes
+from orchestrator.steps.shown import covering_scenes, shown_scenes
 from orchestrator.steps.views import as_labels, as_scenes
-
-SCENES = 24
 
 
 def run(
@@ -27,7 +25,7 @@ def run(
     given: Artifact,
 ) -> Shards:
     model, scenes, labels = resident_segmentor(context, segmentor, weights), as_scenes(points), as_labels(given)
-    chosen, parts = _covering(given, num_base), []
+    chosen, parts = covering_scenes(given, num_base), []
     for index in chosen:
         parts.append(bank_rows(model, scenes[index], labels[index], ROWS // len(chosen), stream(seed, "bank", index)))
         context.progress(len(parts) / len(chosen))
@@ -37,16 +35,3 @@ def run(
     normals = "estimated" if all(are_estimated(scene.normal) for scene in few) else "stored"
     normals = normals if "normal" in segmentor.inputs else "none"
     context.summary["model"] = {"codes": codes, "label_field": label_field, "normals": normals, "spacing": spacing}
-
-
-def _covering(given: Artifact, num_base: int) -> list[int]:
-    """Return scenes from all over the split, and for each class that those lack, the first that has it."""
-    spread, chosen, wanted = shown_scenes(len(given), SCENES), [], set(range(num_base))
-    for index in dict.fromkeys([*spread, *range(len(given))]):
-        if index not in spread and not wanted:
-            break
-        present = wanted.intersection(np.unique(given[index]["label"]).tolist())
-        if index in spread or present:
-            chosen.append(index)
-            wanted -= present
-    return chosen

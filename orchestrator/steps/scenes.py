@@ -12,9 +12,12 @@ from components.data.scene import UNLABELLED, Scene
 from components.data.settings import Dataset, Split
 from components.errors import BadInput
 from components.parts import build
+from components.randomness import stream
+from components.sparse.voxels import voxelise
 from orchestrator.graph.context import Arrays, Context, Making, Shard, Shards
 
 Normals = Literal["none", "stored", "estimated"]
+ERASED_CUBE = 1.0
 
 
 def run(context: Context, data: Dataset, split: Split, **rest: Any) -> Shards:
@@ -46,6 +49,7 @@ def read_scenes(
     visible: tuple[str, ...],
     removed: tuple[str, ...],
     normals: Normals,
+    erase: float = 0.0,
 ) -> Shards:
     """The points of the `removed` classes go first, so that nothing is computed from them."""
 
@@ -58,7 +62,11 @@ def read_scenes(
                 return np.zeros(len(classes), dtype=np.int64)
         truth = relabel(record.label, data.classes, classes)
         yield Shard("points", points_of(record, normals), name)
-        yield Shard("labels", {"label": relabel(record.label, data.classes, visible)}, name)
+        given = relabel(record.label, data.classes, visible)
+        if erase:
+            cubes = voxelise(record.coord, ERASED_CUBE).voxel
+            given[(stream(0, "erase", name).random(cubes.max() + 1) < erase)[cubes]] = UNLABELLED
+        yield Shard("labels", {"label": given}, name)
         yield Shard("truth", {"label": truth}, name)
         return np.bincount(truth[truth != UNLABELLED], minlength=len(classes))
 

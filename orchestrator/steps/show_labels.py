@@ -38,7 +38,14 @@ def cached(
         seen = lifted(model, torch.tensor(shard["feat"], device=context.device), shard["voxel"])
         return [best_class(seen, vectors)[seen.voxel].cpu().numpy(), made["selected"], made["target"]]
 
-    yield from _audit(context, stages, range(len(features)), range(num_base, len(vectors)), **train)
+    yield from _audit(context, stages, STAGES, range(len(features)), range(num_base, len(vectors)), **train)
+
+
+def probe(context: Context, num_base: int, num_classes: int, pseudo: Artifact, **train: Artifact) -> Shards:
+    def stages(index: int) -> list[np.ndarray]:
+        return [pseudo[index]["target"]]
+
+    yield from _audit(context, stages, ("probe",), range(len(pseudo)), range(num_base, num_classes), **train)
 
 
 @torch.no_grad()
@@ -64,12 +71,13 @@ def online(
         return [stage.cpu().numpy() for stage in (raw[seen.voxel], made.selected, made.target)]
 
     indices = sorted({*shown_scenes(len(scenes), ONLINE_SCENES), *shown_scenes(len(scenes))})
-    yield from _audit(context, stages, indices, range(num_base, len(vectors)), **train)
+    yield from _audit(context, stages, STAGES, indices, range(num_base, len(vectors)), **train)
 
 
 def _audit(
     context: Context,
     stages: Callable[[int], list[np.ndarray]],
+    names: Sequence[str],
     indices: Sequence[int],
     few_shot: range,
     points: Artifact,
@@ -82,7 +90,7 @@ def _audit(
         return np.bincount(label[label != UNLABELLED], minlength=few_shot.stop)[few_shot]
 
     true_points = np.zeros(len(few_shot), dtype=np.int64)
-    claimed, correct = np.zeros((2, len(STAGES), len(few_shot)), dtype=np.int64)
+    claimed, correct = np.zeros((2, len(names), len(few_shot)), dtype=np.int64)
     for done, index in enumerate(indices, start=1):
         known, true = given[index]["label"], truth[index]["label"]
         taught = [
@@ -92,13 +100,13 @@ def _audit(
         claimed += [count(label[true != UNLABELLED]) for label in taught]
         correct += [count(label[label == true]) for label in taught]
         if index in shown_scenes(len(points)):
-            sample = sample_of(points[index], truth=true, **dict(zip(STAGES, taught, strict=True)))
+            sample = sample_of(points[index], truth=true, **dict(zip(names, taught, strict=True)))
             yield Shard("samples", sample, points.names[index])
         context.progress(done / len(indices))
     context.summary["pseudo_labels"] = {
         "scenes": len(indices),
         "of": len(points),
         "true": true_points.tolist(),
-        "claimed": dict(zip(STAGES, claimed.tolist(), strict=True)),
-        "correct": dict(zip(STAGES, correct.tolist(), strict=True)),
+        "claimed": dict(zip(names, claimed.tolist(), strict=True)),
+        "correct": dict(zip(names, correct.tolist(), strict=True)),
     }

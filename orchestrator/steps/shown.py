@@ -1,12 +1,12 @@
-"""Which scenes and points a report shows. Sizes alone decide it, so the samples of different steps line up."""
+"""Samples of scenes and points. Sizes alone decide what a report shows, so the samples of different steps line up."""
 
 import math
 
 import numpy as np
 
-from orchestrator.graph.context import Arrays
+from orchestrator.graph.context import Arrays, Artifact
 
-SCENES = 3
+SCENES, SPREAD_SCENES = 3, 24
 POINTS = 60_000
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 
@@ -31,3 +31,16 @@ def sample_of(points: Arrays, **labels: np.ndarray) -> Arrays:
     color = points["color"][rows] if "color" in points else np.zeros((len(rows), 3))
     sample = {"coord": points["coord"][rows], "color": color.astype(np.uint8)}
     return sample | {name: label[rows].astype(np.int16) for name, label in labels.items()}
+
+
+def covering_scenes(given: Artifact, num_classes: int) -> list[int]:
+    """Return scenes from all over the split, and for each class that those lack, the first that has it."""
+    spread, chosen, wanted = shown_scenes(len(given), SPREAD_SCENES), [], set(range(num_classes))
+    for index in dict.fromkeys([*spread, *range(len(given))]):
+        if index not in spread and not wanted:
+            break
+        present = wanted.intersection(np.unique(given[index]["label"]).tolist())
+        if index in spread or present:
+            chosen.append(index)
+            wanted -= present
+    return chosen

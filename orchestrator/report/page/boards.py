@@ -57,9 +57,9 @@ def searches_of(runs: Sequence[Run]) -> list[Search]:
 
 def measured(scores: Sequence[dict[str, Any] | None]) -> dict[str, str]:
     """Return the means that some of these scores have. With one kind of novel class, `novel` says it all."""
-    found = {name: title for name, title in MEANS.items() if any(own and own[name] is not None for own in scores)}
-    kinds = found.keys() & {"miou_few_shot", "miou_zero_shot"}
-    return {name: title for name, title in found.items() if len(kinds) == 2 or name not in kinds}
+    found = {name: title for name, title in MEANS.items() if any(own and own.get(name) is not None for own in scores)}
+    kinds = found.keys() & {"miou_few_shot", "miou_distilled", "miou_zero_shot"}
+    return {name: title for name, title in found.items() if len(kinds) > 1 or name not in kinds}
 
 
 def ranking_metric(models: Sequence[Model]) -> str:

@@ -13,7 +13,7 @@ from orchestrator.report.page.colours import ramp, shade
 from orchestrator.report.page.runs import Model
 from orchestrator.report.page.tables import Table, percent, share
 
-STAGES = {"vlm": "VLM", "selection": "selection", "infilling": "infilling"}
+STAGES = {"vlm": "VLM", "selection": "selection", "infilling": "infilling", "probe": "probe"}
 LARGEST_MISTAKES = 10
 MOST_NUMBERED = 24
 
@@ -93,20 +93,23 @@ def audit_of(model: Model) -> Audit | None:
     if manifest is None:
         return None
     counts, settings = manifest.summary["pseudo_labels"], manifest.key.work["settings"]
-    rows, dead = [], []
+    rows, dead, stages = [], [], [stage for stage in STAGES if stage in counts["correct"]]
     for number, true in enumerate(counts["true"]):
         name = model.classes[settings["num_base"] + number]
-        correct, claimed = ([counts[kind][stage][number] for stage in STAGES] for kind in ("correct", "claimed"))
+        correct, claimed = ([counts[kind][stage][number] for stage in stages] for kind in ("correct", "claimed"))
         dead += [name] if true and not correct[-1] else []
         scores = [share(right, whole) for right, made in zip(correct, claimed, strict=True) for whole in (made, true)]
-        rows.append([name, _state(*correct) if true else "no true point", str(true), *scores])
-    header = [f"{stage} {score}" for stage in STAGES.values() for score in ("precision", "recall")]
+        rows.append([name, _state(correct) if true else "no true point", str(true), *scores])
+    header = [f"{STAGES[stage]} {score}" for stage in stages for score in ("precision", "recall")]
     table = Table(["class", "state", "true points", *header], rows, labels=2, bars=range(3, 3 + len(header)))
     return Audit(table, dead, f"{counts['scenes']} of {counts['of']}", "labels" in settings)
 
 
-def _state(predicted: int, selected: int, final: int) -> str:
+def _state(correct: Sequence[int]) -> str:
     """From the right pseudo-labels after each stage."""
+    if len(correct) == 1:
+        return "alive" if correct[0] else "dead: the teacher finds none"
+    predicted, selected, final = correct
     if final:
         return "alive" if selected else "alive by infilling alone"
     return "dead: lost in selection" if predicted else "dead: the VLM finds none"

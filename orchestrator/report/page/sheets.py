@@ -81,8 +81,8 @@ class Sheets:
         for model in self.models:
             for scene, sample in self._samples(model, "show_labels"):
                 sheet, truth = self._begin(sheets, "pseudo-labels", model, scene, sample)
-                for stage, name in STAGES.items():
-                    what = "after the VLM" if stage == "vlm" else f"after {name}"
+                for stage in filter(sample.__contains__, STAGES):
+                    what = f"after {'the ' * (stage in ('vlm', 'probe'))}{STAGES[stage]}"
                     sheet.add(model, what, sample, self._placed(model, sample[stage]), truth)
         return sheets
 

@@ -1,0 +1,70 @@
+"""One scene as the probe teacher sees it, and what its missing labels say."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from components.data.scene import UNLABELLED, Scene
+from components.fewshot.evidence import Features
+from components.inference.segmentor import Segmentor
+from components.inference.traits import traits
+from components.sparse.level import Level
+from components.transfer import sent
+
+
+@dataclass(frozen=True)
+class Sight:
+    """On the M voxels of the base segmentor. Classes are numbered as in the model, with the base classes first."""
+
+    traits: Tensor
+    """(M, T): the base segmentor's, and then the VLM's compact features."""
+    cosines: Tensor | None
+    """(M, C) between the VLM's features and the class names, where there is a VLM."""
+    level: Level
+    voxel: Tensor
+    """(N,) int64: each point's voxel."""
+    given: Tensor
+    """(N,) int64: each point's base label, or -1."""
+
+    def count(self, points: Tensor) -> Tensor:
+        """Return as (M,) floats how many of the points, given as a mask or as indices, each voxel has."""
+        return torch.bincount(self.voxel[points], minlength=len(self.traits)).float()
+
+    @property
+    def unlabelled(self) -> Tensor:
+        return self.count(self.given == UNLABELLED)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in (self.traits, self.cosines, self.voxel, self.given) if part is not None)
+
+
+@torch.no_grad()
+def look(base: Segmentor, scene: Scene, given: Tensor, vlm: tuple[Tensor, Features, Tensor] | None) -> Sight:
+    """`vlm` has its compact features, the same when lifted, and the (C, D) class embeddings."""
+    voxels, rows = base.whole(scene)
+    level, voxel = Level(voxels.sites), sent(rows, base.device, torch.int64)
+    found = traits(base.eval().backbone, voxels, level)
+    if vlm is None:
+        return Sight(found, None, level, voxel, given)
+    compact, lifted, text = vlm
+    # The VLM has a grid of its own. Each of these voxels takes one of the VLM's that it shares a point with.
+    theirs = voxel.new_zeros(len(found)).scatter_reduce_(0, voxel, lifted.voxel, "amax")
+    cosines = functional.normalize(lifted.feat[theirs]) @ functional.normalize(text).T
+    return Sight(torch.cat([found, compact[theirs].float()], dim=1), cosines, level, voxel, given)
+
+
+def missing_shares(sight: Sight, chances: Tensor, num_base: int) -> Tensor:
+    """Return the (num_base,) share of each base class's points that have no label in this scene.
+
+    It is taken from the surer half of the voxels that (M, C) `chances` give to the class, where few others stray in.
+    """
+    sure, best = chances.max(dim=1)
+    unlabelled, points = sight.unlabelled, sight.count(torch.arange(len(sight.voxel), device=best.device))
+    shares = chances.new_zeros(num_base)
+    for label in best[best < num_base].unique().tolist():
+        surer = (best == label) & (sure >= sure[best == label].median())
+        shares[label] = unlabelled[surer].sum() / points[surer].sum()
+    return shares
