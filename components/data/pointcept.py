@@ -16,6 +16,7 @@ from components.data.text_files import posix, read_lines
 from components.errors import BadInput, suggest
 from components.files import local_file
 from components.randomness import derive
+from components.refusals import refusing
 from components.settings import BadSetting
 
 NORMALS = "normal.npy"
@@ -168,12 +169,8 @@ def read_class_names(path: Path) -> tuple[str, ...]:
 
 
 def read_array(path: Path) -> np.ndarray:
-    with local_file(path) as copy:
-        try:
-            with copy.open("rb") as file:
-                return np.lib.format.read_array(file, allow_pickle=False)
-        except (OSError, ValueError) as error:
-            raise BadInput(f"{path}: not a readable .npy file ({error})") from error
+    with local_file(path) as copy, refusing(f"{path}: not a readable .npy file"), copy.open("rb") as file:
+        return np.lib.format.read_array(file, allow_pickle=False)
 
 
 def _read_field(path: Path, columns: int, rows: int | None = None) -> np.ndarray:

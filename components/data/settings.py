@@ -10,6 +10,7 @@ from components.data.rooms.classes import ROOM_CLASSES
 from components.settings import BadSetting, Count, Fraction, NonNegative, Part, Positive, Range, Whole
 
 Split = Literal["train", "tune", "test", "vlm"]
+Rooms = Annotated[int, Range(at_least=1, at_most=100_000)]
 IGNORE = "ignore"
 """What a folder's map calls the points that are not looked at."""
 OTHER = "other"
@@ -55,13 +56,13 @@ class ProceduralSettings(Dataset):
     classes = ROOM_CLASSES
     description = "generated rooms, not real scans"
 
-    train: Count = 14
+    train: Rooms = 14
     """Rooms to train on."""
-    tune: Count = 4
+    tune: Rooms = 4
     """Rooms that the search scores."""
-    test: Count = 4
+    test: Rooms = 4
     """Rooms that the chosen trial is scored on."""
-    vlm: Whole = 8
+    vlm: Annotated[int, Range(at_least=0, at_most=100_000)] = 8
     """Rooms that only the built-in VLM trains on."""
     points: Annotated[int, Range(at_least=1000, at_most=2_000_000)] = 30_000
     """Points in each room."""

@@ -84,7 +84,8 @@ class SparseConv(nn.Module):
         # spconv has neither bfloat16 nor float64.
         theirs = torch.float32 if dtype == torch.bfloat16 else dtype
         usable = dtype != torch.float64 and spconv_check.trusted(feat.device, theirs)
-        if usable and spconv_backend.suits(self.kind, self.size, level):
+        row_bytes = max(self.in_channels, self.out_channels) * theirs.itemsize
+        if usable and spconv_backend.suits(self.kind, self.size, level, row_bytes):
             out = spconv_backend.convolve(self.kind, feat.to(theirs), self.kernel().to(theirs), level)
         else:
             out = builtin.convolve(feat, self.kernel(), self.pairs(level), dtype)

@@ -37,14 +37,14 @@ def spconv_layer(spconv: ModuleType, kind: str, weight_shape: torch.Size, key: s
     return layer(in_channels, out_channels, size, bias=False, indice_key=key)
 
 
-def suits(kind: str, size: int, level: Level) -> bool:
+def suits(kind: str, size: int, level: Level, row_bytes: int) -> bool:
     """Say whether spconv can be given this convolution.
 
-    It reads a weight of size 1 in another layout, and refuses an empty side. Grids that need more than 32 bits are
-    kept from it too, since the check does not cover them.
+    It reads a weight of size 1 in another layout, and refuses an empty side, and features of 2 GiB. Grids that need
+    more than 32 bits are kept from it too, since the check does not cover them.
     """
     x, y, z = _spatial_shape(level)
-    fits = level.extents[0] * x * y * z < 2**31
+    fits = level.extents[0] * x * y * z < 2**31 and len(level) * row_bytes < 2**31
     return fits and size > 1 and len(level if kind == "submanifold" else level.coarser) > 0
 
 

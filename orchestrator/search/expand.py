@@ -8,6 +8,7 @@ from pathlib import Path
 from components.data.classes import class_names
 from components.errors import BadInput
 from orchestrator.experiment.load import read_tree, to_experiment
+from orchestrator.experiment.settings import MAX_TRIALS
 from orchestrator.experiment.tree import Node
 from orchestrator.graph.step import Step, walk
 from orchestrator.recipes.folder import completed
@@ -71,6 +72,13 @@ def _variants(base: Variant, given: Node) -> tuple[list[Variant], list[str]]:
                 raise given.nearest(one).error(one, f"`{several}` sets it in this comparison. Override that instead")
             if whole.search and base.tree.has(axis := f"search.space.{one}") and base.tree.nearest(axis).value:
                 raise base.tree.nearest(axis).error(axis, f"`{several}` sets it in this comparison")
+    runs = (
+        len(whole.variants.fields if whole.variants else [None])
+        * len(whole.seeds or [0])
+        * len(whole.support_seeds or [0])
+    )
+    if runs > MAX_TRIALS:
+        raise base.tree.error("", f"its variants and seeds make {runs:,} runs, and the limit is {MAX_TRIALS:,}")
     trees, notices = read_variants(base.tree, given, whole)
     return [Variant(name, tree, whole, base.sources, base.is_searched) for name, tree in trees.items()], notices
 
