@@ -26,7 +26,7 @@ class Classes:
     few_shot: tuple[str, ...] = ()
     """Classes that are labelled in the support set alone."""
     distilled: tuple[str, ...] = ()
-    """Classes that the VLM teaches from their names: open-vocabulary distillation. Needs the `probe` teacher."""
+    """Classes that the VLM teaches from their names: open-vocabulary distillation. Needs `labels.probe`."""
     zero_shot: tuple[str, ...] = ()
     """Classes that are known by name alone, and that no VLM is asked about. `labels.distil` makes them `distilled`."""
 

@@ -16,7 +16,8 @@ from components.data.scene import UNLABELLED
 from components.data.support import Shot, by_class
 from components.fewshot.probe import Probe, fit_probe
 from components.fewshot.settings import Probing
-from components.fewshot.sight import Sight, missing_shares
+from components.fewshot.sight import Sight
+from components.fewshot.votes import votes
 from components.fewshot.witnesses import Witnesses
 from components.inference.traits import smoothed
 from components.randomness import derive, stream
@@ -25,9 +26,7 @@ from components.zeroshot.bank import draw_rows
 
 ROWS, CLASS_FLOOR, WITNESSES = 60_000, 200, 1500
 TEMPERATURES = np.geomspace(0.003, 0.3, 13)
-LEAST_ODDS = 1e-5
-"""Of a base class against a novel one, however complete its labels are."""
-POWER, NATURAL, VOTE = 2, 0.0, 1.0
+CHECK_SMOOTHING = 2
 
 
 class ProbeTeacher:
@@ -74,15 +73,9 @@ class ProbeTeacher:
         return label
 
     def _labels(self, index: int, sight: Sight) -> Tensor:
-        claimed, unlabelled = self._claims(sight), sight.unlabelled
-        belief = torch.ones_like(unlabelled)
-        for label, witnesses in self.witnesses.items():
-            if (rows := claimed == label).any():
-                belief[rows] = witnesses.belief(self._standard(sight.traits[rows]))
+        claimed = self._claims(sight)
         if self.witnesses:
-            doubt = functional.one_hot(claimed + 1, self.refuted + 2) * (belief - 0.5)[:, None]
-            doubt = smoothed(doubt, sight.level, min(2, self.settings.smoothing)).gather(1, claimed[:, None] + 1)[:, 0]
-            claimed = claimed.masked_fill(doubt < 0, self.refuted)
+            claimed = claimed.masked_fill(self._is_doubted(sight, claimed), self.refuted)
             for shot in self.shots:
                 if shot.scene == index:
                     claimed = claimed.masked_fill(claimed == shot.label, self.refuted)
@@ -95,22 +88,20 @@ class ProbeTeacher:
         else:
             assert sight.cosines is not None
             chances = functional.pad((sight.cosines / self.temperature).softmax(dim=1), (0, 1))
-        missing = (
-            missing_shares(sight, chances, self.num_base) if self.settings.missing else chances.new_ones(self.num_base)
-        )
-        odds = missing**POWER + LEAST_ODDS
-        if self.probe:
-            novel = self.sizes[self.num_base : self.refuted]
-            odds = odds * (self.sizes[: self.num_base] / novel.mean()).clamp(min=1) ** NATURAL
-        chances = functional.normalize(chances * functional.pad(odds, (0, chances.shape[1] - len(odds)), value=1), p=1)
-        votes = chances * sight.unlabelled[:, None]
-        # Where labels have gaps, a labelled point speaks for the unlabelled ones beside it.
-        (labelled,) = torch.where(sight.given != UNLABELLED)
-        votes.index_put_(
-            (sight.voxel[labelled], sight.given[labelled]), VOTE * missing[sight.given[labelled]], accumulate=True
-        )
-        best = smoothed(votes, sight.level, self.settings.smoothing).argmax(dim=1)
+        base, novel = self.sizes[: self.num_base], self.sizes[self.num_base : self.refuted]
+        # A probe has seen as much of each class, where a VLM knows that walls are larger than boards.
+        odds = (base / novel.mean().clamp(min=1)).clamp(min=1) if self.probe else torch.ones_like(base)
+        best = votes(sight, chances, odds, self.settings).argmax(dim=1)
         return best.masked_fill((best < self.num_base) | (sight.unlabelled == 0), UNLABELLED)
+
+    def _is_doubted(self, sight: Sight, claimed: Tensor) -> Tensor:
+        """Return an (M,) mask of the claims that the witnesses do not believe, nor those of their class nearby."""
+        leaning = sight.traits.new_zeros(len(claimed), len(self.witnesses))
+        for column, (label, witnesses) in enumerate(self.witnesses.items()):
+            if (rows := claimed == label).any():
+                leaning[rows, column] = witnesses.belief(self._standard(sight.traits[rows])) - 0.5
+        is_own = claimed[:, None] == claimed.new_tensor(list(self.witnesses))
+        return (is_own & (smoothed(leaning, sight.level, min(CHECK_SMOOTHING, self.settings.smoothing)) < 0)).any(dim=1)
 
     def _find_witnesses(self) -> None:
         for shots in by_class(self.shots) if self.settings.check else ():
@@ -130,7 +121,7 @@ class ProbeTeacher:
 
     def _rows(self, labels_of: Callable[[int, Sight], Tensor]) -> tuple[Tensor, Tensor | None, Tensor, Tensor]:
         """Return the traits, cosines and labels of some labelled points of each scene, and all classes' sizes."""
-        traits, cosines, labels, sizes = [], [], [], 0
+        traits, cosines, labels, sizes = [], [], [], []
         for index in self.scenes:
             label = labels_of(index, sight := self.sight_of(index))
             drawn = draw_rows(label.cpu().numpy(), ROWS // len(self.scenes), CLASS_FLOOR, stream(self.seed, index))
@@ -138,8 +129,13 @@ class ProbeTeacher:
             traits.append(sight.traits[sight.voxel[points]])
             cosines += [] if sight.cosines is None else [sight.cosines[sight.voxel[points]]]
             labels.append(label[points])
-            sizes = sizes + torch.bincount(label + 1, minlength=self.refuted + 2)[1:].float()
-        return torch.cat(traits), torch.cat(cosines) if cosines else None, torch.cat(labels), sizes
+            sizes.append(torch.bincount(label + 1, minlength=self.refuted + 2)[1:].float())
+        return (
+            torch.cat(traits),
+            torch.cat(cosines) if cosines else None,
+            torch.cat(labels),
+            torch.stack(sizes).sum(dim=0),
+        )
 
     def _some(self, rows: Tensor, most: int) -> Tensor:
         return rows[sent(stream(self.seed, "some").permutation(len(rows))[:most], rows.device, torch.int64)]

@@ -43,7 +43,7 @@ class Adaptive(Infiller):
 
 @dataclass(frozen=True, kw_only=True)
 class Probing:
-    """The `probe` teacher, which reads neither τ nor δ. [The best preset](best.md) describes it."""
+    """The probe teacher of [the best preset](best.md). It needs no VLM, and takes the place of all of GFS-VL's."""
 
     missing: bool = True
     """Make a base class as unlikely for an unlabelled point as that class's labels in the scene are complete."""
@@ -63,15 +63,16 @@ class Labels:
     """τ. A class's predictions in a scene are kept when their mean is at least this similar to its support."""
     delta: Cosine = field(default=0.9, metadata=PUBLISHED)
     """δ. A point that is still unlabelled takes the nearest few-shot class when it is at least this similar."""
-    teacher: Literal["cached", "online", "probe"] = "cached"
-    """GFS-VL's is `cached` from clean scenes, or runs `online` on every crop. `probe` is ours, and needs no VLM."""
+    teacher: Literal["cached", "online"] = "cached"
+    """`cached` shows the VLM each clean scene once. `online` runs it on every mixed, augmented crop, as GFS-VL does."""
     selector: Selector = ByPrototype()
     """Which of the VLM's predictions are trusted."""
     infiller: Infiller | None = Adaptive()
     """What labels the points that are left. With `null`, nothing does."""
-    probe: Probing = Probing()
+    probe: Probing | None = None
+    """With `null`, GFS-VL's teacher gives the labels."""
     distil: bool = False
-    """Let the `probe` teacher's VLM teach the zero-shot classes, which are then reported as `distilled`."""
+    """Let the probe teacher's VLM teach the zero-shot classes, which are then reported as `distilled`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""One scene as the probe teacher sees it, and what its missing labels say."""
+"""One scene as the probe teacher sees it."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ class Sight:
     given: Tensor
     """(N,) int64: each point's base label, or -1."""
 
-    def count(self, points: Tensor) -> Tensor:
+    def count(self, points: Tensor | slice = slice(None)) -> Tensor:
         """Return as (M,) floats how many of the points, given as a mask or as indices, each voxel has."""
         return torch.bincount(self.voxel[points], minlength=len(self.traits)).float()
 
@@ -54,17 +54,3 @@ def look(base: Segmentor, scene: Scene, given: Tensor, vlm: tuple[Tensor, Featur
     theirs = voxel.new_zeros(len(found)).scatter_reduce_(0, voxel, lifted.voxel, "amax")
     cosines = functional.normalize(lifted.feat[theirs]) @ functional.normalize(text).T
     return Sight(torch.cat([found, compact[theirs].float()], dim=1), cosines, level, voxel, given)
-
-
-def missing_shares(sight: Sight, chances: Tensor, num_base: int) -> Tensor:
-    """Return the (num_base,) share of each base class's points that have no label in this scene.
-
-    It is taken from the surer half of the voxels that (M, C) `chances` give to the class, where few others stray in.
-    """
-    sure, best = chances.max(dim=1)
-    unlabelled, points = sight.unlabelled, sight.count(torch.arange(len(sight.voxel), device=best.device))
-    shares = chances.new_zeros(num_base)
-    for label in best[best < num_base].unique().tolist():
-        surer = (best == label) & (sure >= sure[best == label].median())
-        shares[label] = unlabelled[surer].sum() / points[surer].sum()
-    return shares

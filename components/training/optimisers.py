@@ -62,7 +62,7 @@ class _Rule:
     @torch.no_grad()
     def step(self, settings: Optimiser, rate: float, momentum: float) -> None:
         places = [place for place, own in enumerate(self.parameters) if own.grad is not None]
-        kernels = {place for place in places if settings.method == "muon" and self.parameters[place].ndim > 2}
+        kernels = {place for place in places if settings.method == "muon" and self.parameters[place].ndim == 5}
         for place in kernels:
             self._muon(place, rate, momentum, settings.weight_decay)
         places = [place for place in places if place not in kernels]

@@ -13,7 +13,7 @@ class Optimiser:
     """An optimiser and its schedule."""
 
     method: Literal["adam", "adamw", "sgd", "muon"] = "adam"
-    """The update rule. `muon` orthogonalises the updates of convolution kernels, and is `adamw` for the rest."""
+    """The update rule. `muon` orthogonalises the updates of sparse convolutions, and is `adamw` for the rest."""
     rate: Positive = 0.001
     """The peak learning rate."""
     schedule: Literal["constant", "one_cycle", "poly"] = "constant"

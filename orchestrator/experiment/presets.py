@@ -8,17 +8,11 @@ Preset = Literal["paper", "best"]
 PRESETS: dict[Preset, dict[str, Any]] = {
     "paper": {},
     "best": {
-        "labels.teacher": "probe",
+        "labels.probe": {},
         "labels.distil": True,
-        "pretrain.optimiser.method": "muon",
-        "pretrain.optimiser.rate": 0.01,
-        "pretrain.optimiser.weight_decay": 0.1,
-        "finetune.optimiser.method": "muon",
-        "finetune.optimiser.schedule": "one_cycle",
-        "finetune.optimiser.weight_decay": 0.1,
-        "finetune.loss.kind": "cross_entropy",
-        "finetune.loss.balance": 0.5,
-        "finetune.loss.lovasz": 1,
+        "pretrain.optimiser": {"method": "muon", "rate": 0.01, "weight_decay": 0.1},
+        "finetune.optimiser": {"method": "muon", "schedule": "one_cycle", "weight_decay": 0.1},
+        "finetune.loss": {"kind": "cross_entropy", "balance": 0.5, "lovasz": 1},
         "finetune.mix": None,
         "novelty": {},
     },
@@ -26,4 +20,10 @@ PRESETS: dict[Preset, dict[str, Any]] = {
 
 
 def with_preset(tree: Node, preset: Preset) -> Node:
-    return under(tree, PRESETS[preset], f"preset {preset}")
+    # A rate and a decay that suit one update rule can ruin another.
+    values = {field: value for field, value in PRESETS[preset].items() if not _names_another_rule(tree, field)}
+    return under(tree, values, f"preset {preset}")
+
+
+def _names_another_rule(tree: Node, field: str) -> bool:
+    return tree.has(f"{field}.method") and str(tree.nearest(f"{field}.method").value).strip().lower() != "muon"

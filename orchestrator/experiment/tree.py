@@ -152,9 +152,11 @@ def under(tree: Node, values: dict[str, Any], where: str) -> Node:
     """Return the tree on top of some values, which are named by dotted fields. Errors say that they are `where`."""
 
     def node(value: Any) -> Node:
+        if isinstance(value, dict):
+            return replace(tree, value={name: node(item) for name, item in value.items()}, where=where)
         if isinstance(value, list):
             return replace(tree, value=[node(item) for item in value], where=where)
-        return replace(tree, value=value if value in (None, {}) else str(value), where=where)
+        return replace(tree, value=None if value is None else str(value), where=where)
 
     below = replace(tree, value={})
     for field, value in values.items():

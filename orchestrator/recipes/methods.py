@@ -12,9 +12,9 @@ from orchestrator.recipes.steps import ZERO_SHOT_SECTIONS, Steps
 
 def anyshot(_: Recipe, experiment: Experiment, sources: Sources) -> Pipeline:
     classes, labels = experiment.classes, experiment.labels
-    can_distil = experiment.vlm and labels.teacher == "probe"
+    can_distil = experiment.vlm and labels.probe
     if classes.distilled and not can_distil:
-        raise BadSetting("classes.distilled", "needs a `vlm`, and labels.teacher: probe")
+        raise BadSetting("classes.distilled", "needs a `vlm`, and `labels.probe`, as preset: best has")
     if labels.distil and can_distil:
         classes = replace(classes, distilled=classes.distilled + classes.zero_shot, zero_shot=())
     return _pipeline(Steps(experiment, classes, sources))

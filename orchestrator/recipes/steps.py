@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from components.data.classes import class_names
 from components.data.settings import Classes, FolderSettings, Split
-from components.fewshot.settings import Labels
 from components.settings import BadSetting
 from components.zeroshot.settings import AdaptiveSettings
 from orchestrator.experiment.settings import Experiment
@@ -30,7 +29,7 @@ SMALL_STEP_COST = 0.3
 # The probe teacher's work on a scene, likewise.
 PROBE_COST = 8
 ZERO_SHOT_SECTIONS = ("encode", "generator", "heads", "calibration", "novelty")
-GFS_VL_LABELS = ("labels.tau", "labels.delta", "labels.selector", "labels.infiller")
+GFS_VL_LABELS = ("labels.tau", "labels.delta", "labels.teacher", "labels.selector", "labels.infiller")
 OPTIONAL_SECTIONS = ("support", "text", "vlm", "labels", "finetune", *ZERO_SHOT_SECTIONS)
 
 
@@ -57,7 +56,7 @@ class Steps:
         """`evaluate` makes the step that scores some scenes, and `used` names the optional sections that are read."""
         score = evaluate("score", self.tune) if self.tune else None
         unused = tuple(section for section in OPTIONAL_SECTIONS if section not in used)
-        unused += GFS_VL_LABELS if self.probes else ("labels.probe",)
+        unused += GFS_VL_LABELS if self.probes else ()
         vlm = self.vlm.description if "vlm" in used else None
         pipeline = Pipeline(self.classes, score, evaluate("test", self.test), self.tune, self.test, unused, vlm)
         pipeline = replace(
@@ -102,7 +101,7 @@ class Steps:
 
     @property
     def probes(self) -> bool:
-        return self.experiment.labels.teacher == "probe"
+        return self.experiment.labels.probe is not None
 
     @cached_property
     def train(self) -> Step:
@@ -152,7 +151,7 @@ class Steps:
     def labels(self) -> Step:
         if self.probes:
             return self._probed()
-        labels = replace(self.experiment.labels, probe=Labels.probe, distil=False)
+        labels = replace(self.experiment.labels, distil=False)
         return self._from_features("labels", "run", self.train.scenes + self.num_examples, labels=labels)
 
     def _probed(self) -> Step:
@@ -194,7 +193,7 @@ class Steps:
     def finetune_links(self) -> dict[int, Step]:
         experiment, settings = self.experiment, {"num_new": len(self.new), "num_examples": self.num_examples}
         inputs = {"base": self.pretrain["weights"], "points": self.taught["points"]} | self.given
-        if not experiment.vlm or experiment.labels.teacher != "online":
+        if not experiment.vlm or self.probes or experiment.labels.teacher == "cached":
             return chain(self, "finetune", experiment.finetune, settings, inputs | self._pseudo)
         if not self.vlm.online:
             raise BadSetting("labels.teacher", "features that were computed elsewhere can only teach as `cached`")

@@ -10,7 +10,7 @@ from orchestrator.experiment.tree import AUTO, Node
 from orchestrator.search.space import Axis
 from orchestrator.search.variant import Variant
 
-DECIDING = ("recipe", "preset", "vlm", "labels.teacher", "labels.distil")
+DECIDING = ("recipe", "preset", "vlm", "labels.probe", "labels.distil")
 
 
 def assign_axes(variants: Sequence[Variant], axes: Sequence[Axis], changes: Node | None) -> list[str]:

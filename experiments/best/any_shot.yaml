@@ -1,0 +1,8 @@
+# Three classes from five shots, and two from their names. `best` has the VLM teach those two, and `paper` does not.
+extends: folds.yaml
+name: best_any_shot
+
+variants:
+  paper: {}
+  best: {preset: best}
+  VLM alone: {recipe: vlm_alone, classes: {distilled: [beam, column], zero_shot: []}}

@@ -1,0 +1,11 @@
+# Both presets on the generated rooms of ../sweep.yaml. It needs no dataset.
+extends: ../sweep.yaml
+name: best_procedural
+search: null
+seeds: [0, 1, 2, 3, 4]
+
+variants:
+  paper: {}
+  best: {preset: best}
+  paper, few-shot: {recipe: gfs_vl}
+  best, few-shot: {recipe: gfs_vl, preset: best}
