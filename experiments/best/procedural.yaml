@@ -5,7 +5,9 @@ search: null
 seeds: [0, 1, 2, 3, 4]
 
 variants:
-  paper: {}
-  best: {preset: best}
   paper, few-shot: {recipe: gfs_vl}
   best, few-shot: {recipe: gfs_vl, preset: best}
+  paper, any-shot: {}
+  best, any-shot: {preset: best}
+  paper, zero-shot: {recipe: semabc}
+  best, zero-shot: {recipe: semabc, preset: best}

@@ -7,3 +7,4 @@ seeds: [0, 1, 2, 3, 4]
 variants:
   SemABC: {}
   best: {preset: best}
+  best, random name vectors: {preset: best, text.random: true}

@@ -1,5 +1,6 @@
 # GFS-VL on ScanNet200 with five shots, as in the paper. The table files extend this one.
 #   python -m orchestrator run experiments/gfs_vl/scannet200.yaml data.root=/data/scannet vlm.checkpoint=/data/sparseunet32_636.pth
+# What it leaves unset is the paper's too, such as the mix of three blocks, unless `preset=best` is given.
 # docs/reproducing-gfs-vl.md says where the data and the weights come from.
 name: gfs_vl_scannet200
 recipe: gfs_vl
@@ -22,7 +23,7 @@ pretrain:
   precision: float16
   mix3d: 0.8
   lovasz: 1
-  optimiser: {method: adamw, rate: 0.006, schedule: one_cycle, weight_decay: 0.05}
+  optimiser: {rate: 0.006}  # AdamW in one cycle, with a weight decay of 0.05
   block_share: 0.1
 finetune:
   epochs: 20
@@ -30,8 +31,7 @@ finetune:
   groups: 4
   crop: 102400
   precision: float16
-  optimiser: {method: adam, rate: 0.001, schedule: constant}
+  optimiser: {rate: 0.001}  # Adam at a constant rate
   backbone_share: 0.1
-  mix: {kind: novel_base, blocks: 3}
 
 scoring: {passes: several, absent: zero}
