@@ -13,7 +13,9 @@ from components.training.weights import with_weights
 
 RIDGE = 0.01
 """Added to each variance, as a share of that trait's variance over all classes."""
-FEW, STEEPNESS = 10, 10
+FEW = 10
+"""Rows that the covariance of all classes counts for, in that of each."""
+STEEPNESS = 20
 
 
 class Familiar(nn.Module):
@@ -64,4 +66,4 @@ class Familiar(nn.Module):
         """Add a column for each zero-shot class to (M, S) scores. `named` has SemABC's (M, Z) scores of those."""
         chance = (STEEPNESS * (self.strangeness(traits, seen, level) / self.bar - 1)).sigmoid()[:, None]
         named = smoothed(functional.normalize(named.clamp(min=1e-30), p=1, eps=0), level, int(self.smoothing))
-        return torch.cat([seen * (1 - chance) * (chance <= 0.5), named * chance * (chance > 0.5)], dim=1)
+        return torch.cat([seen * (1 - chance), named * chance], dim=1)

@@ -161,7 +161,7 @@ def test_every_file_passes_plan_with_no_data_at_hand(workdir, file):
     out = workdir.call("plan", file).stdout
 
     assert "pretrain" in out
-    assert ("Missing: " in out) == (file.stem != "sweep")
+    assert ("Missing: " in out) == (file.stem not in ("sweep", "procedural"))
 
 
 SHRUNK = [
