@@ -30,7 +30,7 @@ class Model:
     scoring: Scoring = field(default_factory=Scoring)
     registered: Detectors | None = None
     familiar: Familiar | None = None
-    """With it, `zero_shot` only chooses among the zero-shot classes, where a voxel looks like no seen class."""
+    """With it, a voxel that looks like no seen class gets one of the zero-shot classes."""
 
     @property
     def num_classes(self) -> int:
@@ -60,8 +60,7 @@ class Model:
         found = traits(self.segmentor.backbone, voxels, level)
         scores = self.own_scores(feat := found[:, : self.segmentor.width].contiguous())
         if self.familiar:
-            seen = self.segmentor.classify(feat).softmax(dim=1)
-            scores = self.familiar.extend(seen, scores[:, seen.shape[1] :].float(), found, level)
+            scores = self.familiar.shift(scores.float(), self.segmentor.classify(feat), found, level)
         return self.registered.extend(scores, found, level) if self.registered else scores
 
     def own_scores(self, feat: Tensor) -> Tensor:

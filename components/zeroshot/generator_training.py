@@ -12,7 +12,7 @@ from components.zeroshot.generator_losses import alignment, consistency, contras
 from components.zeroshot.settings import GeneratorSettings
 
 PROTOTYPE_ROWS = 1024
-MOST_SIZE_RATIO = 10
+FREE_SIZE_RATIO, MOST_SIZE_RATIO = 3, 10
 ADVICE = "Lower generator.optimiser.rate"
 
 
@@ -29,6 +29,7 @@ def generator_task(
     seen = label.unique().tolist()
     own = {value: feat[label == value] for value in seen}
     prototypes = {value: feature_prototypes(draw(rows, min(len(rows), PROTOTYPE_ROWS))) for value, rows in own.items()}
+    longest = FREE_SIZE_RATIO * max(synthetic_size(generator, text), feat.norm(dim=1).mean().item())
     everything = torch.arange(len(label), device=label.device)
 
     def losses(step: int) -> Losses:
@@ -51,7 +52,9 @@ def generator_task(
             "alignment": settings.alignment,
             "consistency": settings.alpha,
         }
-        return {"loss": torch.stack([weights[name] * term for name, term in terms.items()]).sum()} | terms
+        # Zero, unless the features drift to where the discrepancy could no longer pull them back.
+        leash = (synthetic.norm(dim=1).mean() / longest - 1).relu()
+        return {"loss": torch.stack([weights[name] * term for name, term in terms.items()]).sum() + leash} | terms
 
     return Task(generator, [Updater(generator.parameters(), settings.optimiser)], losses, settings.steps, seed)
 

@@ -62,8 +62,9 @@ class Familiar(nn.Module):
             distance[rows] = ((traits[rows] - self.means[number]) @ self.whitening[number]).norm(dim=1)
         return smoothed(distance[:, None], level, int(self.smoothing))[:, 0]
 
-    def extend(self, seen: Tensor, named: Tensor, traits: Tensor, level: Level) -> Tensor:
-        """Add a column for each zero-shot class to (M, S) scores. `named` has SemABC's (M, Z) scores of those."""
+    def shift(self, scores: Tensor, seen: Tensor, traits: Tensor, level: Level) -> Tensor:
+        """Move (M, C) scores to the zero-shot classes where voxels are strange. Those keep their own proportions."""
         chance = (STEEPNESS * (self.strangeness(traits, seen, level) / self.bar - 1)).sigmoid()[:, None]
-        named = smoothed(functional.normalize(named.clamp(min=1e-30), p=1, eps=0), level, int(self.smoothing))
-        return torch.cat([seen * (1 - chance), named * chance], dim=1)
+        named = functional.normalize(scores[:, len(self.means) :].clamp(min=1e-30), p=1, eps=0)
+        named = functional.pad(smoothed(named, level, int(self.smoothing)), (len(self.means), 0))
+        return torch.lerp(scores, named, chance)

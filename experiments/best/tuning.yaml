@@ -1,4 +1,4 @@
-# Gives `paper` its own learning rate, τ and δ: first the rate, and then the thresholds at the best rate.
+# Gives `paper` its own learning rate, τ and δ, by changing one at a time from those of ../sweep.yaml.
 # Run it again with support.shots=1.
 extends: folds.yaml
 name: best_tuning
@@ -6,6 +6,9 @@ recipe: gfs_vl
 classes: {zero_shot: []}
 
 variants:
-  rate 0.02: {}
+  rate 0.02, tau 0.98, delta 0.85: {}
   rate 0.01: {finetune.optimiser.rate: 0.01}
   rate 0.04: {finetune.optimiser.rate: 0.04}
+  tau 0.9: {labels.tau: 0.9}
+  delta 0.7: {labels.delta: 0.7}
+  delta 0.95: {labels.delta: 0.95}

@@ -123,7 +123,9 @@ def test_what_looks_like_no_seen_class_gets_the_zero_shot_class_that_its_names_p
     familiar.bar.fill_(4)
     traits, named = traits_of(TRUTH, 1).to(device), torch.tensor([[1e-4, 3e-4]], device=device).expand(len(TRUTH), 2)
 
-    scores = familiar.extend(traits[:, :4].softmax(dim=1), named, traits, Level(SITES.to(device))).cpu()
+    before = nn.functional.normalize(torch.cat([traits[:, :4].softmax(dim=1), named], dim=1), p=1)
+
+    scores = familiar.shift(before, traits[:, :4], traits, Level(SITES.to(device))).cpu()
 
     assert share(scores.argmax(dim=1), JUNK, 5) > 0.95
     assert (scores.argmax(dim=1) == TRUTH)[TRUTH < JUNK].float().mean() > 0.93

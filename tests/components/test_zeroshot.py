@@ -190,6 +190,18 @@ def test_each_generator_loss_reaches_what_it_should_train():
     assert [reached(term) for term in ("mmd", "contrast", "alignment", "consistency")] == ["GM", "GM", "M", "GM"]
 
 
+def test_a_generator_that_drifts_out_of_the_discrepancys_reach_is_pulled_back():
+    text, feat, label = toy_problem()
+    settings = GeneratorSettings(steps=300, rows=16, noise=4, hidden=8, optimiser=Optimiser(rate=0.3, schedule="poly"))
+    generator = Generator(settings, 4, 8)
+    task = generator_task(generator, feat[label < 12], label[label < 12], text, 12, settings, 0)
+    generator.output.bias.data += 100
+
+    train(task, lambda *_: None)
+
+    assert synthetic_size(generator, text[:12]) < 4 * feat.norm(dim=1).mean()
+
+
 def test_a_generator_that_has_drifted_far_off_is_refused():
     text, feat, _ = toy_problem()
     generator = Generator(GeneratorSettings(noise=4, hidden=8), 4, 8)
