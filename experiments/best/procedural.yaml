@@ -2,7 +2,7 @@
 extends: ../sweep.yaml
 name: best_procedural
 search: null
-seeds: [0, 1, 2, 3, 4]
+seeds: [0, 1, 2]
 
 variants:
   paper, few-shot: {recipe: gfs_vl}

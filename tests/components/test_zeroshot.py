@@ -192,10 +192,10 @@ def test_each_generator_loss_reaches_what_it_should_train():
 
 def test_a_generator_that_drifts_out_of_the_discrepancys_reach_is_pulled_back():
     text, feat, label = toy_problem()
-    settings = GeneratorSettings(steps=300, rows=16, noise=4, hidden=8, optimiser=Optimiser(rate=0.3, schedule="poly"))
+    settings = GeneratorSettings(steps=300, rows=16, noise=4, hidden=8, optimiser=Optimiser(rate=0.03, schedule="poly"))
     generator = Generator(settings, 4, 8)
     task = generator_task(generator, feat[label < 12], label[label < 12], text, 12, settings, 0)
-    generator.output.bias.data += 100
+    generator.output.weight.data *= 100
 
     train(task, lambda *_: None)
 
