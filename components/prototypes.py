@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 
-def squared_distances(rows: Tensor) -> Callable[[Tensor | int], Tensor]:
+def squared_distances_from(rows: Tensor) -> Callable[[Tensor | int], Tensor]:
     """Return a function from one of (N, d) rows' indices to all their squared distances from it, in one pass."""
     rows = rows - rows.mean(dim=0)  # spares them a cancellation
     length = torch.linalg.vector_norm(rows, dim=1).square()
@@ -18,7 +18,7 @@ def farthest_points(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Sample (N, d) rows by farthest points, from the first. Return the (count,) seeds and each row's nearest one."""
     gap = torch.full((len(rows),), torch.inf, device=rows.device)
     group = torch.zeros(len(rows), dtype=torch.int64, device=rows.device)
-    seeds, squared_to = [], squared_distances(rows)
+    seeds, squared_to = [], squared_distances_from(rows)
     for number in range(count):
         seeds.append(gap.argmax())
         distance = squared_to(seeds[-1])

@@ -9,6 +9,7 @@ from torch.nn import functional
 from components.backbones.encoder import Encoder
 from components.backbones.inputs import Voxels
 from components.backbones.settings import Network
+from components.baselines.early import early_and_late
 from components.baselines.episodes import EpisodeStream
 from components.baselines.nearest import distances_by_chunk
 from components.baselines.settings import Propagation
@@ -35,7 +36,7 @@ class AttMpti(Encoder):
 
     def features(self, voxels: Voxels) -> Tensor:
         """Return (M, early channels + 128): the early features, attention over each block, and an MLP."""
-        early, late = self.backbone.with_early(voxels)
+        early, late = early_and_late(self.backbone, voxels)
         parts = blocks(voxels.sites, self.settings.block)
         order = torch.cat(parts)
         by_block = self.attention(late)[order].split([len(rows) for rows in parts])

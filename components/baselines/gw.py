@@ -10,6 +10,7 @@ from components.backbones.inputs import Voxels
 from components.backbones.settings import Network
 from components.baselines.capl import Capl, novel_prototypes
 from components.baselines.cosine import cosine_logits
+from components.baselines.early import early_and_late
 from components.baselines.scenes import shot_features
 from components.data.scene import UNLABELLED, Scene
 from components.data.support import Shot
@@ -25,7 +26,7 @@ class Gw(Capl):
 
     def describe(self, voxels: Voxels) -> tuple[Tensor, Tensor]:
         """Return the (M, width) features, and each voxel's (M,) nearest word."""
-        early, semantic = self.backbone.with_early(voxels)
+        early, semantic = early_and_late(self.backbone, voxels)
         likeness = cosine_logits(early, self.words)
         return self.fuse(torch.cat([likeness.softmax(dim=1), semantic], dim=1)), likeness.argmax(dim=1)
 

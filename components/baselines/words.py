@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from components.baselines.nearest import distances_by_chunk
-from components.prototypes import squared_distances
+from components.prototypes import squared_distances_from
 
 CHUNK = 4096
 TOLERANCE = 1e-4
@@ -28,7 +28,7 @@ def k_means(rows: Tensor, count: int, iterations: int, rng: np.random.Generator)
 
 def _spread_seeds(rows: Tensor, count: int, rng: np.random.Generator) -> Tensor:
     """Draw each seed with a chance in proportion to its squared distance from those before it."""
-    seeds, squared_to = [int(rng.integers(len(rows)))], squared_distances(rows)
+    seeds, squared_to = [int(rng.integers(len(rows)))], squared_distances_from(rows)
     gap = torch.full((len(rows),), torch.inf, device=rows.device)
     while len(seeds) < count:
         gap = gap.minimum(squared_to(seeds[-1]))

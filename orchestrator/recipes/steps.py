@@ -17,6 +17,7 @@ from orchestrator.recipes.checkpoints import imported_segmentor
 from orchestrator.recipes.embeddings import class_embeddings
 from orchestrator.recipes.exhibits import exhibits
 from orchestrator.recipes.folder_steps import check_inputs, examples_step, point_fields
+from orchestrator.recipes.label_steps import GFS_VL_LABELS, labels_step, observers
 from orchestrator.recipes.own_files import own_files
 from orchestrator.recipes.pipeline import Pipeline
 from orchestrator.recipes.refit import held_out
@@ -26,10 +27,7 @@ from orchestrator.recipes.vlm_steps import VLMSteps, vlm_steps
 
 # A step of the generator or of the heads, measured in training crops.
 SMALL_STEP_COST = 0.3
-# The probe teacher's work on a scene, likewise.
-PROBE_COST = 8
 ZERO_SHOT_SECTIONS = ("encode", "generator", "heads", "calibration", "novelty")
-GFS_VL_LABELS = ("labels.tau", "labels.delta", "labels.teacher", "labels.selector", "labels.infiller")
 OPTIONAL_SECTIONS = ("support", "text", "vlm", "labels", "finetune", *ZERO_SHOT_SECTIONS)
 
 
@@ -63,7 +61,7 @@ class Steps:
             pipeline,
             exhibits=partial(exhibits, self, used, pipeline.test),
             rungs=self.rungs if "finetune" in used else dict,
-            observers=self.observers if "labels" in used and not self.probes else dict,
+            observers=partial(observers, self) if "labels" in used and not self.probes else dict,
         )
         if self.inductive and self.experiment.pretrain.checkpoint:
             return pipeline.with_notices("The imported encoder may have been trained on unseen classes' points.")
@@ -149,31 +147,7 @@ class Steps:
 
     @cached_property
     def labels(self) -> Step:
-        if self.probes:
-            return self._probed()
-        labels = replace(self.experiment.labels, distil=False)
-        return self._from_features("labels", "run", self.train.scenes + self.num_examples, labels=labels)
-
-    def _probed(self) -> Step:
-        experiment = self.experiment
-        settings = {"segmentor": experiment.segmentor, "probe": experiment.labels.probe, "seed": experiment.seed}
-        inputs = {"base": self.pretrain["weights"], "points": self.taught["points"]} | self.given
-        if experiment.vlm:
-            settings, inputs = settings | {"vlm": self.vlm.settings}, inputs | self._seen_by_vlm
-        function, settings = "orchestrator.steps.probe_labels:run", settings | {"num_classes": len(self.seen)}
-        return self.step("labels", "segmentor", settings, inputs, function=function, cost=PROBE_COST * self.train.cost)
-
-    @property
-    def _seen_by_vlm(self) -> dict[str, Output]:
-        return {"weights": self.vlm.weights, "features": self.vlm.features(self.taught), "text": self.vlm.text}
-
-    def observers(self) -> dict[str, Step]:
-        return dict.fromkeys(("labels.tau", "labels.delta"), self._from_features("ranges", "ranges", 0))
-
-    def _from_features(self, name: str, function: str, spread: int, **settings: Any) -> Step:
-        vlm, function = self.vlm, f"orchestrator.steps.labels:{function}"
-        settings, inputs = {"vlm": vlm.settings} | settings, self._seen_by_vlm | self.given
-        return self.step(name, "vlm", settings, inputs, function=function, cost=self.train.cost, scenes=spread)
+        return labels_step(self)
 
     @cached_property
     def pretrain(self) -> Step:

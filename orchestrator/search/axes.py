@@ -8,6 +8,7 @@ from components.errors import BadInput
 from orchestrator.experiment.settings import MAX_TRIALS
 from orchestrator.experiment.tree import AUTO, Node
 from orchestrator.search.space import Axis
+from orchestrator.search.values import typed
 from orchestrator.search.variant import Variant
 
 DECIDING = ("recipe", "preset", "vlm", "labels.probe", "labels.distil")
@@ -25,9 +26,9 @@ def assign_axes(variants: Sequence[Variant], axes: Sequence[Axis], changes: Node
                 notices.append(f"Not searched in {variant.name!r}, which sets it: {axis.field}.")
                 continue
             try:
-                typed, is_idle = variant.typed(axis), _is_idle(variant, axis, axes)
+                checked, is_idle = typed(variant.tree, axis), _is_idle(variant, axis, axes)
                 if not is_idle:
-                    variant.axes.append(_observable(variant, typed))
+                    variant.axes.append(_observable(variant, checked))
             except BadInput as error:
                 # It may be a setting of a part that only other variants choose.
                 refused.setdefault(axis.field, error)

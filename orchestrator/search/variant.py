@@ -1,7 +1,7 @@
 """One row of a comparison, or else the whole experiment: its settings, and the trials that they give."""
 
-from dataclasses import dataclass, field, fields, is_dataclass, replace
-from functools import cached_property, reduce
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -11,10 +11,10 @@ from components.data.classes import class_names
 from components.data.settings import Folders
 from components.errors import BadInput
 from components.parts import build
-from orchestrator.experiment.load import RUN_LEVEL, located, to_experiment
+from orchestrator.experiment.load import located
 from orchestrator.experiment.settings import MAX_TRIALS, Experiment, Search
 from orchestrator.experiment.tree import AUTO, Node, merge
-from orchestrator.graph.plain import digest, plain, spelling
+from orchestrator.graph.plain import digest
 from orchestrator.graph.step import Step
 from orchestrator.recipes.pipeline import Pipeline
 from orchestrator.recipes.refit import held_out, hold_out_notices, refitted
@@ -22,6 +22,7 @@ from orchestrator.recipes.sources import Sources
 from orchestrator.search.space import Axis, Point, grid
 from orchestrator.search.stand_ins import with_stand_ins, withheld
 from orchestrator.search.trial import Trial
+from orchestrator.search.values import one_trial, published_values, values_of
 
 DEFAULT_TRIALS = 100
 
@@ -68,21 +69,12 @@ class Variant:
     @cached_property
     def published(self) -> Point:
         """For each axis whose paper tuned it, the paper's value."""
-        found = {}
-        for axis in self.axes:
-            *path, last = axis.field.split(".")
-            section: Any = self.experiment
-            for name in path:
-                section = getattr(section, name, None)
-            for own in fields(section) if is_dataclass(section) else ():
-                if spelling(own) == last and own.metadata.get("published"):
-                    found[axis.field] = own.default
-        return found
+        return published_values(self.experiment, self.axes)
 
     @cached_property
     def start(self) -> Point:
         """The paper's values. Where it has none, the experiment's own, or the nearest that the axis holds."""
-        own = _params(self.experiment, self.axes)
+        own = values_of(self.experiment, self.axes)
         return {
             axis.field: axis.nearest(own[axis.field]) if axis.values else own[axis.field] for axis in self.axes
         } | self.published
@@ -145,7 +137,7 @@ class Variant:
 
     def _trial(self, point: Point) -> Trial:
         experiment = self._seeded(self._at(point), self.repeats[0])
-        params = _params(experiment, self.axes)
+        params = values_of(experiment, self.axes)
         if self.axes and self.search.stand_ins:
             with located(self.tree):
                 used = class_names(self.pipeline.classes)
@@ -185,27 +177,13 @@ class Variant:
             seeds = {"seed": experiment.seed} | (
                 {"support.seed": experiment.support.seed} if chosen.classes.few_shot else {}
             )
-            params = (seeds if self.name is not None else {}) | _params(chosen, self.axes)
+            params = (seeds if self.name is not None else {}) | values_of(chosen, self.axes)
             trials.append(Trial(params, experiment, pipeline, self.name, True, repeat))
         return trials
 
     @property
     def repeats(self) -> list[tuple[int | None, int | None]]:
         return list(product(self.whole.seeds or [None], self.whole.support_seeds or [None]))
-
-    def typed(self, axis: Axis) -> Axis:
-        """Return an axis with its values, each checked and once only."""
-        if axis.distribution == AUTO:
-            return axis
-        values = [
-            _params(one_trial(merge(self.tree, node.under(axis.field))), [axis])[axis.field] for node in axis.nodes
-        ]
-        if axis.is_range and not all(type(value) in (int, float) for value in values):
-            raise axis.error(
-                f"this setting is no single number, so it takes grid or choice and not {axis.distribution}"
-            )
-        firsts = [index for index, value in enumerate(values) if values.index(value) == index]
-        return replace(axis, nodes=[axis.nodes[index] for index in firsts], values=[values[index] for index in firsts])
 
     def _at(self, point: Point) -> Experiment:
         tree = self.tree
@@ -232,19 +210,3 @@ class Variant:
             experiment = replace(experiment, finetune=replace(finetune, rungs=tuple(sorted(epochs))))
         with located(self.tree):
             return build(experiment.recipe, experiment, self.sources)
-
-
-def one_trial(tree: Node) -> Experiment:
-    """Return a tree's settings without those that make several trials of them."""
-    several = set(RUN_LEVEL) - {"name", "resources", "mlflow"}
-    return to_experiment(replace(tree, value={name: node for name, node in tree.fields.items() if name not in several}))
-
-
-def _params(experiment: Experiment, axes: list[Axis]) -> dict[str, Any]:
-    """A setting of a part that is not chosen has no value."""
-
-    def read(field: str) -> Any:
-        section, *path = field.split(".")
-        return reduce(lambda outer, name: (outer or {}).get(name), path, plain(getattr(experiment, section)))
-
-    return {axis.field: read(axis.field) for axis in axes}

@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from typer.testing import CliRunner
 
 from components.backbones.settings import PTv3Settings, SpUNetSettings
 from components.data.settings import Augment
 from components.errors import BadInput
 from components.training.settings import Optimiser
 from components.vlm.settings import RegionPLCSettings
+from orchestrator.cli.app import app
 from orchestrator.graph.step import walk
 from orchestrator.search.study import result_settings
 from tests import released
@@ -157,9 +159,13 @@ def test_saving_memory_redoes_nothing(table):
 @pytest.mark.parametrize(
     "file", sorted(EXPERIMENTS.rglob("*.yaml")), ids=lambda path: f"{path.parent.name}/{path.stem}"
 )
-def test_every_file_passes_plan_with_no_data_at_hand(workdir, file):
-    out = workdir.call("plan", file).stdout
+def test_every_file_passes_plan_with_no_data_at_hand(tmp_path, file):
+    result = CliRunner().invoke(
+        app, ["plan", str(file), "--workdir", str(tmp_path), "--store", str(tmp_path / "store")]
+    )
+    out = result.stdout
 
+    assert result.exit_code == 0
     assert "pretrain" in out
     assert ("Missing: " in out) == (file.stem not in ("sweep", "procedural"))
 

@@ -20,6 +20,7 @@ from orchestrator.graph.manifest import Manifest
 from orchestrator.report.page.boards import Search
 from orchestrator.report.page.camera import ceiling_cut
 from orchestrator.report.page.effects import Effects
+from orchestrator.report.page.runs import PARTS
 from orchestrator.report.page.scales import Span
 from orchestrator.report.page.tables import Table, as_csv, as_latex, as_markdown
 from orchestrator.report.page.timeline import timeline_of
@@ -136,6 +137,8 @@ def test_a_wrong_name_and_damaged_results_are_bad_input(copied):
     assert "Did you mean 'tiny'" in copied.call("report", "tinny", status=2).stderr
     (copied.run / "results.json").write_text("{")
     assert "results.json is damaged" in copied.call("report", "tiny", status=2).stderr
+    (copied.run / "results.json").write_text(json.dumps(dict.fromkeys(PARTS, 1) | {"format": 1}))
+    assert "does not hold a run's results" in copied.call("report", "tiny", status=2).stderr
 
 
 def test_a_class_with_no_right_pseudo_label_is_called_dead(copied, study, in_process):

@@ -10,12 +10,20 @@ from typing import Any
 import yaml
 
 from components.errors import BadInput
+from components.refusals import refusing
 from orchestrator.graph.context import Arrays
 from orchestrator.graph.manifest import Manifest
 from orchestrator.report.results import FORMAT
 from orchestrator.store.store import Damaged, Store
 
-PARTS = {"store", "best", "searches", "trials", "steps"}
+PARTS: dict[str, Any] = {
+    "name": str,
+    "store": str,
+    "best": dict | None,
+    "searches": list,
+    "trials": list,
+    "steps": list,
+}
 
 
 @dataclass(eq=False)
@@ -112,21 +120,18 @@ def kinds_of(models: Sequence[Model]) -> dict[str, str]:
 
 def read_results(folder: Path) -> dict[str, Any]:
     path = folder / "results.json"
-    try:
+    with refusing(f"{path} is damaged. Running the experiment again writes it anew"):
         results = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise BadInput(f"{path} is damaged: {error}. Running the experiment again writes it anew") from error
-    if not isinstance(results, dict) or results.get("format") != FORMAT or not results.keys() >= PARTS:
+    is_ours = isinstance(results, dict) and results.get("format") == FORMAT
+    if not is_ours or not all(isinstance(results.get(name, ...), kind) for name, kind in PARTS.items()):
         raise BadInput(f"{path} does not hold a run's results in format {FORMAT}")
     return results
 
 
 def read_experiment(folder: Path) -> dict[str, Any]:
     path = folder / "experiment.yaml"
-    try:
+    with refusing(message := f"{path} is missing or damaged. Running the experiment again writes it anew"):
         experiment = yaml.safe_load(path.read_bytes())
-    except (FileNotFoundError, yaml.YAMLError):
-        experiment = None
     if not isinstance(experiment, dict):
-        raise BadInput(f"{path} is missing or damaged. Running the experiment again writes it anew")
+        raise BadInput(message)
     return experiment

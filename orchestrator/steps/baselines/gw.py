@@ -7,6 +7,7 @@ import torch
 
 from components.backbones.encoder import Encoder
 from components.backbones.settings import Network
+from components.baselines.early import early_and_late
 from components.baselines.gw import Gw, count_base_words, register
 from components.baselines.scenes import draw_features
 from components.baselines.settings import Rehearsal, Words, WordSets
@@ -41,7 +42,7 @@ def words(
 ) -> Shards:
     model, rng = Encoder(segmentor).to(context.device).eval(), stream(seed, "gw_words")
     start_from(model, base)
-    source = model, lambda voxels: model.backbone.with_early(voxels)[0], as_scenes(points), as_labels(given)
+    source = model, lambda voxels: early_and_late(model.backbone, voxels)[0], as_scenes(points), as_labels(given)
     rows = torch.cat(draw_features(*source, num_base, words.points, rng, context.progress)).to(context.device)
     if len(rows) < words.count:
         raise BadInput(f"recipe.words.count: {words.count} words cannot be made from {len(rows)} base points")
