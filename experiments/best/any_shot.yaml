@@ -3,6 +3,6 @@ extends: folds.yaml
 name: best_any_shot
 
 variants:
-  paper: {}
+  paper: {labels.delta: 0.7, calibration.beta: 0}
   best: {preset: best}
   VLM alone: {recipe: vlm_alone, classes: {distilled: [beam, column], zero_shot: []}}

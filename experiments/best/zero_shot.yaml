@@ -5,6 +5,6 @@ data: {folds: 5}
 seeds: [0, 1, 2, 3, 4]
 
 variants:
-  SemABC: {}
+  SemABC: {calibration.beta: 0}
   best: {preset: best}
   best, random name vectors: {preset: best, text.random: true}
