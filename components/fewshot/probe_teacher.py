@@ -45,10 +45,10 @@ class ProbeTeacher:
         self.sight_of, self.scenes, self.shots = sight_of, scenes, shots
         self.num_base, self.refuted, self.settings, self.seed = num_base, num_classes, settings, seed
         self.probe: Probe | None = None
-        self.witnesses: dict[int, Witnesses] = {}
         traits, cosines, label, self.sizes = self._rows(self._known)
         self.mean, self.spread = traits.mean(dim=0), traits.std(dim=0, correction=0).clamp(min=1e-3)
-        self.base_rows = self._standard(traits[label < num_base])
+        self.base_rows = self._some(self._standard(traits[label < num_base]), WITNESSES)
+        self.witnesses = self._witnesses_by_name() if settings.check else {}
         self.temperature = 1.0 if cosines is None else _temperature(cosines, label)
         if cosines is None:
             self.probe = fit_probe(self._standard(traits), label, num_classes + 1, derive(seed, "shots"))
@@ -77,7 +77,7 @@ class ProbeTeacher:
         if self.witnesses:
             claimed = claimed.masked_fill(self._is_doubted(sight, claimed), self.refuted)
             for shot in self.shots:
-                if shot.scene == index:
+                if shot.scene == index and not sight.is_example:
                     claimed = claimed.masked_fill(claimed == shot.label, self.refuted)
         return self._known(index, sight, torch.where(sight.given == UNLABELLED, claimed[sight.voxel], sight.given))
 
@@ -104,20 +104,32 @@ class ProbeTeacher:
         return (is_own & (smoothed(leaning, sight.level, min(CHECK_SMOOTHING, self.settings.smoothing)) < 0)).any(dim=1)
 
     def _find_witnesses(self) -> None:
-        for shots in by_class(self.shots) if self.settings.check else ():
-            label, traits, genuine, has_surroundings = shots[0].label, [], [], False
+        if not self.settings.check:
+            return
+        for shots in by_class(self.shots):
+            traits, genuine, is_checked = [], [], False
             for shot in shots:
                 sight = self.sight_of(shot.scene)
-                marked = sight.count(sent(shot.rows, sight.voxel.device, torch.int64)) > 0
-                has_surroundings |= len(shot.rows) < len(sight.voxel)
-                rows = self._some(torch.where(marked | (self._claims(sight) == label))[0], WITNESSES // len(shots) + 1)
+                judged = marked = sight.count(sent(shot.rows, sight.voxel.device, torch.int64)) > 0
+                if not sight.is_example:
+                    judged, is_checked = marked | (self._claims(sight) == shot.label), True
+                rows = self._some(torch.where(judged)[0], WITNESSES // len(shots) + 1)
                 traits.append(self._standard(sight.traits[rows]))
                 genuine.append(marked[rows].float())
-            if not has_surroundings:
-                # Objects that were cut out show no mistake, so a claim must be more like them than like a base class.
-                traits.append(self._some(self.base_rows, WITNESSES))
-                genuine.append(self.mean.new_zeros(len(traits[-1])))
-            self.witnesses[label] = Witnesses(torch.cat(traits), torch.cat(genuine))
+            found = Witnesses(torch.cat(traits), torch.cat(genuine))
+            self.witnesses[shots[0].label] = found if is_checked else found.against(self.base_rows)
+
+    def _witnesses_by_name(self) -> dict[int, Witnesses]:
+        """A class with no shot has for its witnesses what the VLM names so, with no thought of missing labels."""
+        named = sorted(set(range(self.num_base, self.refuted)) - {shot.label for shot in self.shots})
+        found: dict[int, list[Tensor]] = {label: [] for label in named}
+        for sight in map(self.sight_of, self.scenes if named else ()):
+            assert sight.cosines is not None
+            best = sight.cosines.argmax(dim=1).masked_fill(sight.unlabelled == 0, UNLABELLED)
+            for label, traits in found.items():
+                traits.append(self._some(sight.traits[best == label], WITNESSES // 4))
+        rows = {label: self._some(self._standard(torch.cat(traits)), WITNESSES) for label, traits in found.items()}
+        return {label: Witnesses(own, own.new_ones(len(own))).against(self.base_rows) for label, own in rows.items()}
 
     def _rows(self, labels_of: Callable[[int, Sight], Tensor]) -> tuple[Tensor, Tensor | None, Tensor, Tensor]:
         """Return the traits, cosines and labels of some labelled points of each scene, and all classes' sizes."""

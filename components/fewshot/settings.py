@@ -50,7 +50,7 @@ class Probing:
     smoothing: Whole = 3
     """Voxels on each side that have a say in a label."""
     check: bool = True
-    """Drop the claims that look like the teacher's mistakes in the shots' own scenes."""
+    """Drop the claims that look like the teacher's mistakes in the shots' scenes, or else like a base class."""
     rounds: Whole = 2
     """Times that a probe learns from the labels so far, and labels again."""
 

@@ -37,6 +37,11 @@ class Sight:
         return self.count(self.given == UNLABELLED)
 
     @property
+    def is_example(self) -> bool:
+        """An example file has no base label, and its mask may leave other objects of its class unmarked."""
+        return bool((self.given == UNLABELLED).all())
+
+    @property
     def nbytes(self) -> int:
         return sum(part.nbytes for part in (self.traits, self.cosines, self.voxel, self.given) if part is not None)
 

@@ -1,6 +1,6 @@
 """Checks pseudo-labels against the shots.
 
-A shot marks all of a class in its scene, so whatever else the teacher claims for the class there is a known mistake.
+A shot in a training scene marks all of its class there, so whatever else the teacher claims for it is a known mistake.
 """
 
 from dataclasses import dataclass
@@ -19,6 +19,10 @@ class Witnesses:
     """(W, T), standardised."""
     genuine: Tensor
     """(W,) floats: 1 for the former, and 0 for the latter."""
+
+    def against(self, base: Tensor) -> "Witnesses":
+        """Where no mistake is known, a claim must at least be more like these than like the (B, T) base rows."""
+        return Witnesses(torch.cat([self.traits, base]), torch.cat([self.genuine, base.new_zeros(len(base))]))
 
     def belief(self, traits: Tensor) -> Tensor:
         """Return the (M,) share of genuine ones among the witnesses nearest to each of (M, T) traits."""

@@ -13,5 +13,5 @@ variants:
   No smoothing: {labels.probe.smoothing: 0}
   No check against the shots: {labels.probe.check: false}
   No rounds: {labels.probe.rounds: 0}
-  Adam: {pretrain.optimiser.method: adamw, finetune.optimiser.method: adam}
+  The papers' optimisers: {pretrain.optimiser.method: adamw, finetune.optimiser.method: adam}
   Plain cross-entropy: {finetune.loss: {balance: 0, lovasz: 0}}

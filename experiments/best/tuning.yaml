@@ -12,3 +12,4 @@ variants:
   tau 0.9: {labels.tau: 0.9}
   delta 0.7: {labels.delta: 0.7}
   delta 0.95: {labels.delta: 0.95}
+  delta 0.55: {labels.delta: 0.55}

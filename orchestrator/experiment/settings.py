@@ -152,7 +152,7 @@ class Experiment:
     support: SupportSettings = SupportSettings()
     text: Text = Text()
     vlm: VLM | None = BuiltInSettings()
-    """The teacher. With `null`, the shots alone teach."""
+    """What the teacher asks. With `null`, the shots teach: by themselves, or through `labels.probe`."""
     labels: Labels = Labels()
     segmentor: Network = Network()
     pretrain: Pretrain = Pretrain()

@@ -1,13 +1,17 @@
 """The recipes `anyshot`, `gfs_vl` and `semabc`: one graph, with or without each kind of new class."""
 
 from dataclasses import replace
+from operator import attrgetter
 
 from components.settings import BadSetting
 from orchestrator.experiment.settings import Experiment
+from orchestrator.recipes.label_steps import GFS_VL_LABELS
 from orchestrator.recipes.pipeline import Pipeline
 from orchestrator.recipes.settings import Recipe, SemAbc
 from orchestrator.recipes.sources import Sources
 from orchestrator.recipes.steps import ZERO_SHOT_SECTIONS, Steps
+
+WORD_VECTORS = ("text.table", "text.glove", "text.word2vec", "text.words", "text.random")
 
 
 def anyshot(_: Recipe, experiment: Experiment, sources: Sources) -> Pipeline:
@@ -17,6 +21,8 @@ def anyshot(_: Recipe, experiment: Experiment, sources: Sources) -> Pipeline:
         raise BadSetting("classes.distilled", "needs a `vlm`, and `labels.probe`, as preset: best has")
     if labels.distil and can_distil:
         classes = replace(classes, distilled=classes.distilled + classes.zero_shot, zero_shot=())
+    if not classes.few_shot:
+        experiment = replace(experiment, finetune=replace(experiment.finetune, mix=None))
     return _pipeline(Steps(experiment, classes, sources))
 
 
@@ -50,9 +56,16 @@ def _pipeline(steps: Steps) -> Pipeline:
     if steps.new:
         used += ["finetune", *(["vlm", "text"] if steps.experiment.vlm else [])]
     pipeline = steps.pipeline(steps.evaluate, used)
-    if distilled := steps.classes.distilled:
-        taught = f"The VLM teaches {', '.join(distilled)} by name."
-        pipeline = pipeline.with_notices(f"{taught} That is open-vocabulary distillation, and no zero-shot result.")
+    if ignored := _ignored(steps):
+        cause = "are not read by the probe teacher, which preset=paper switches off"
+        pipeline = pipeline.with_notices(f"These settings {cause}: {', '.join(ignored)}.")
     if steps.classes.zero_shot and len(steps.names) <= 3:
         return pipeline.with_notices("With so few classes kurtosis is a constant, so it cannot adapt.")
     return pipeline
+
+
+def _ignored(steps: Steps) -> list[str]:
+    """Return the settings that have been changed from their defaults, and that only the papers' methods read."""
+    fields = GFS_VL_LABELS if steps.probes and steps.new else ()
+    fields += WORD_VECTORS if steps.classes.distilled and not steps.classes.zero_shot else ()
+    return [field for field in fields if attrgetter(field)(steps.experiment) != attrgetter(field)(Experiment)]

@@ -19,6 +19,11 @@ def refitted(experiment: Experiment) -> Experiment:
 
 
 def hold_out_notices(pipeline: Pipeline, experiment: Experiment, refit: bool) -> list[str]:
+    if getattr(experiment.data, "folds", None):
+        return [
+            "This is a cross-validation: both tune and test are one fold of the train and tune scenes. Whatever is "
+            "chosen by these scores, or was imported after training on those scenes, looks better here than it is."
+        ]
     if not (places := held_out(experiment)):
         return []
     notices = [

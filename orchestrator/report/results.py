@@ -58,6 +58,8 @@ def describe_run(study: Study, course: Course, store: Store, state: str, seconds
     if study.reference is not None:
         trials = rows(attempt for strand in course.strands for attempt in strand.finals)
         variants = compare(trials, [str(variant.name) for variant in study.variants], study.reference)
+        for row, variant in zip(variants, study.variants, strict=True):
+            row["classes"] = plain(variant.first_finals[0].pipeline.classes)
         outcome = {"best": {"params": {}} | variants[0], "variants": variants, "reference": study.reference}
         searches = [
             search | {"trials": rows(strand.attempts)} for search, strand in zip(searches, searched, strict=True)

@@ -13,7 +13,7 @@ from orchestrator.report.comparison import LEGEND, cells
 from orchestrator.report.results import all_trials
 from orchestrator.report.searches import findings, listed
 from orchestrator.report.terminal import counted, duration, short
-from orchestrator.report.wording import MEANS_BY_KIND, absent_classes, failed_trials, kept_steps
+from orchestrator.report.wording import MEANS_BY_KIND, absent_classes, classes_by_kind, failed_trials, kept_steps
 from orchestrator.search.study import Study
 from orchestrator.search.variant import Variant
 
@@ -35,13 +35,14 @@ def print_heading(console: Console, study: Study) -> None:
         )
     else:
         what = f"{choice_name(type(experiment.recipe))}, {_budget(first)}{searched}"
-    console.print(f"{experiment.name}: {what}, seed {', '.join(map(str, seeds))}")
+    preset = "" if experiment.preset == "paper" else f", preset {experiment.preset}"
+    console.print(f"{experiment.name}: {what}{preset}, seed {', '.join(map(str, seeds))}")
     # A job starts in another folder than its submitter, perhaps with another copy of the file.
     for number, (path, digest) in enumerate(study.files.items()):
         console.print(f"{'Extends' if number else 'File'}: {path} (SHA-256 {digest[:16]})", soft_wrap=True)
     console.print(f"Data: {experiment.data.description}.")
     if study.vlms or study.trials[0].pipeline.classes.few_shot:
-        console.print(f"VLM: {'; '.join(study.vlms) or 'none, so the shots alone teach'}.")
+        console.print(f"VLM: {'; '.join(study.vlms) or 'none'}.")
     if study.trials[0].pipeline.classes.zero_shot:
         text = experiment.text
         source = text.table or " and ".join(str(path) for path in (text.glove, text.word2vec) if path) or text.encoder
@@ -78,9 +79,8 @@ def _print_comparison(console: Console, results: dict[str, Any]) -> None:
             console.print(title, style="bold")
             console.print(table)
     console.print(LEGEND)
-    for kind, names in results["classes"].items():
-        if names:
-            console.print(f"{kind.replace('_', '-')}: {', '.join(names)}")
+    for kind, names in classes_by_kind(results).items():
+        console.print(f"{kind}: {names}")
     for search in results["searches"]:
         if search["winner"]:
             console.print(f"{search['variant']} chose {listed(search['winner'])}.")

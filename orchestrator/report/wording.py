@@ -33,3 +33,18 @@ def kept_steps(steps: Sequence[Mapping[str, Any]]) -> Iterator[str]:
 def failed_trials(trials: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     if failed := sum(trial["state"] == "failed" for trial in trials):
         yield f"{failed} of {counted(len(trials), 'trial')} failed."
+
+
+def classes_by_kind(results: Mapping[str, Any]) -> dict[str, str]:
+    """Return each kind's classes. Where the variants of a comparison disagree, say which have them."""
+    owners = {row["variant"]: row.get("classes", results["classes"]) for row in results.get("variants", ())}
+    found: dict[str, dict[str, list[str]]] = {}
+    for owner, classes in (owners or {"": results["classes"]}).items():
+        for kind in filter(classes.get, classes):
+            found.setdefault(kind.replace("_", "-"), {}).setdefault(", ".join(classes[kind]), []).append(owner)
+    return {
+        kind: "; ".join(
+            names if len(own) >= len(owners) else f"{names} (in {' | '.join(own)})" for names, own in lists.items()
+        )
+        for kind, lists in found.items()
+    }

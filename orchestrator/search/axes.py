@@ -5,17 +5,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from components.errors import BadInput
+from orchestrator.experiment.presets import with_preset
 from orchestrator.experiment.settings import MAX_TRIALS
 from orchestrator.experiment.tree import AUTO, Node
 from orchestrator.search.space import Axis
 from orchestrator.search.values import typed
 from orchestrator.search.variant import Variant
 
-DECIDING = ("recipe", "preset", "vlm", "labels.probe", "labels.distil")
+DECIDING = ("recipe", "vlm", "labels.probe", "labels.distil")
 
 
 def assign_axes(variants: Sequence[Variant], axes: Sequence[Axis], changes: Node | None) -> list[str]:
     """Give each variant its axes, checked, and return notices about those that it has no use for."""
+    for axis in axes:
+        if axis.field == "preset":
+            raise axis.error("a preset stands for many settings, so compare presets as `variants`")
     notices = []
     refused: dict[str, BadInput] = {}
     for variant in variants:
@@ -46,7 +50,7 @@ def assign_axes(variants: Sequence[Variant], axes: Sequence[Axis], changes: Node
 
 
 def _is_idle(variant: Variant, axis: Axis, axes: Sequence[Axis]) -> bool:
-    tree = variant.tree
+    tree = with_preset(variant.tree, variant.experiment.preset)
     # Setting a field of a section that is null would switch the section back on.
     if not tree.has(axis.field) and tree.nearest(axis.field).value is None:
         return True

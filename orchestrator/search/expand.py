@@ -8,8 +8,8 @@ from pathlib import Path
 from components.data.classes import class_names
 from components.errors import BadInput
 from orchestrator.experiment.load import read_tree, to_experiment
-from orchestrator.experiment.settings import MAX_TRIALS
-from orchestrator.experiment.tree import Node
+from orchestrator.experiment.settings import MAX_TRIALS, Experiment
+from orchestrator.experiment.tree import Node, merge
 from orchestrator.graph.step import Step, walk
 from orchestrator.recipes.folder import completed
 from orchestrator.recipes.sources import Sources
@@ -48,6 +48,9 @@ def read_study(path: Path, overrides: Sequence[str], digests: FileDigests) -> St
     digests.save()
     trials = [trial for variant in variants for trial in variant.examples]
     notices = [*proposed, *(notice for trial in trials for notice in _notices(trial)), *notices, *_unlike(variants)]
+    notices += _distilling(variants)
+    if whole.preset != "paper" and replace(whole, preset="paper") == _as_paper(tree):
+        notices.append(f"preset {whole.preset} changes nothing here, since all of its settings are set already.")
     return Study(
         tree,
         base.experiment,
@@ -105,6 +108,20 @@ def _notices(trial: Trial) -> Iterator[str]:
     if dropped := [name for name in class_names(trial.experiment.classes) if name not in used]:
         yield f"The recipe has no use for these classes, so their points are ignored: {', '.join(dropped)}."
     yield from trial.pipeline.notices
+
+
+def _as_paper(tree: Node) -> Experiment:
+    return to_experiment(merge(tree, replace(tree, value="paper").under("preset")))
+
+
+def _distilling(variants: Sequence[Variant]) -> Iterator[str]:
+    teaching: dict[tuple[str, ...], list[str | None]] = {}
+    for variant in variants:
+        if names := variant.first_finals[0].pipeline.classes.distilled:
+            teaching.setdefault(names, []).append(variant.name)
+    for names, own in teaching.items():
+        where = "" if own == [None] else f" in {', '.join(map(repr, own))}"
+        yield f"The VLM is asked for {', '.join(names)}{where}. That is open-vocabulary distillation, not zero-shot."
 
 
 def _unlike(variants: Sequence[Variant]) -> list[str]:

@@ -15,7 +15,7 @@ def withheld(stand_ins: StandIns, classes: Classes) -> Classes:
     """Return the classes to tune on, given the real ones. A kind of class that these lack has no stand-in either."""
     spelled = {name.lower(): name for name in classes.base}
     taken: dict[str, str] = {}
-    # Whether a stand-in is then distilled is up to `labels.distil`.
+    named = "distilled" if classes.distilled and not classes.zero_shot else "zero_shot"
     classes = replace(classes, zero_shot=classes.distilled + classes.zero_shot)
     for kind in ("few_shot", "zero_shot"):
         field, names = f"search.stand_ins.{kind}", getattr(stand_ins, kind)
@@ -31,7 +31,7 @@ def withheld(stand_ins: StandIns, classes: Classes) -> Classes:
     if not base or not taken:
         raise BadSetting("search.stand_ins", "needs novel classes to stand in for, and a base class that is left")
     few_shot, zero_shot = (tuple(name for name in taken if taken[name] == kind) for kind in ("few_shot", "zero_shot"))
-    return Classes(base=base, few_shot=few_shot, zero_shot=zero_shot)
+    return Classes(base=base, few_shot=few_shot, **{named: zero_shot})
 
 
 def with_stand_ins(experiment: Experiment, classes: Classes) -> Experiment:

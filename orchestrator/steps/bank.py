@@ -25,7 +25,7 @@ def run(
     given: Artifact,
 ) -> Shards:
     model, scenes, labels = resident_segmentor(context, segmentor, weights), as_scenes(points), as_labels(given)
-    chosen, parts = covering_scenes(given, num_base), []
+    chosen, parts = covering_scenes(labels, num_base), []
     for index in chosen:
         parts.append(bank_rows(model, scenes[index], labels[index], ROWS // len(chosen), stream(seed, "bank", index)))
         context.progress(len(parts) / len(chosen))

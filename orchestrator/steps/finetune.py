@@ -40,8 +40,8 @@ def run(
         teacher = CachedTeacher(Lazy(len(pseudo), pseudo.__getitem__))
     # In GFS-VL a support scene trains with its base labels only. Its shots are marked when nothing else would teach.
     labels = as_labels(given, () if mix or teacher else shots)
-    if num_examples and (mix or teacher):
-        # Example files come last. They have no base labels, so they are no scenes to crop.
+    if num_examples and mix:
+        # Example files come last. They have no base labels, so they are cropped only if nothing pastes them.
         scenes = Lazy(len(points) - num_examples, scenes.__getitem__)
     crops = Crops(scenes, labels, finetune, segmentor.voxel_size, seed, mix, points.names)
     reached = run_task(context, finetune_task(model, crops, teacher, finetune), state, crops.steps(end))

@@ -35,9 +35,9 @@ def run(
     support: Artifact | None = None,
     pseudo: Artifact | None = None,
 ) -> Shards:
-    model, shots = resident_segmentor(context, segmentor, weights).eval(), as_shots(support)
-    labels = as_labels(pseudo or given, shots, field="target" if pseudo else "label")
-    chosen = sorted({*covering_scenes(given, model.num_classes), *(shot.scene for shot in shots)})
+    model = resident_segmentor(context, segmentor, weights).eval()
+    labels = as_labels(pseudo or given, as_shots(support), field="target" if pseudo else "label")
+    chosen = sorted(covering_scenes(labels, model.num_classes))
 
     def scenes() -> Iterator[tuple[Tensor, Level, np.ndarray, np.ndarray]]:
         for index in chosen:

@@ -36,11 +36,13 @@ def run(
     """With a `vlm`, `seen` has its `weights`, `features` and `text`."""
     model, shots = resident_segmentor(context, segmentor, base, role="base"), as_shots(support)
     kept: dict[int, Sight] = {}
+    done = 0
 
     def sight_of(index: int) -> Sight:
         if index in kept:
             return kept[index]
         theirs = None
+        context.progress(done / len(given))
         if vlm:
             shard, text = seen["features"][index], torch.tensor(seen["text"][0]["vectors"], device=context.device)
             compact = torch.tensor(shard["feat"], device=context.device)
@@ -52,8 +54,7 @@ def run(
             kept[index] = sight
         return sight
 
-    scenes = sorted({*covering_scenes(given, model.num_classes), *(shot.scene for shot in shots)})
+    scenes = sorted({*covering_scenes(as_labels(given), model.num_classes), *(shot.scene for shot in shots)})
     teacher = ProbeTeacher(sight_of, scenes, shots, model.num_classes, num_classes, probe, derive(seed, "labels"))
-    for index, name in enumerate(given.names):
-        yield Shard("labels", {"target": teacher.targets(index).short().cpu().numpy()}, name)
-        context.progress((index + 1) / len(given))
+    for done, name in enumerate(given.names):
+        yield Shard("labels", {"target": teacher.targets(done).short().cpu().numpy()}, name)

@@ -1,10 +1,11 @@
 """Samples of scenes and points. Sizes alone decide what a report shows, so the samples of different steps line up."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from orchestrator.graph.context import Arrays, Artifact
+from orchestrator.graph.context import Arrays
 
 SCENES, SPREAD_SCENES = 3, 24
 POINTS = 60_000
@@ -33,13 +34,13 @@ def sample_of(points: Arrays, **labels: np.ndarray) -> Arrays:
     return sample | {name: label[rows].astype(np.int16) for name, label in labels.items()}
 
 
-def covering_scenes(given: Artifact, num_classes: int) -> list[int]:
+def covering_scenes(labels: Sequence[np.ndarray], num_classes: int) -> list[int]:
     """Return scenes from all over the split, and for each class that those lack, the first that has it."""
-    spread, chosen, wanted = shown_scenes(len(given), SPREAD_SCENES), [], set(range(num_classes))
-    for index in dict.fromkeys([*spread, *range(len(given))]):
+    spread, chosen, wanted = shown_scenes(len(labels), SPREAD_SCENES), [], set(range(num_classes))
+    for index in dict.fromkeys([*spread, *range(len(labels))]):
         if index not in spread and not wanted:
             break
-        present = wanted.intersection(np.unique(given[index]["label"]).tolist())
+        present = wanted.intersection(np.unique(labels[index]).tolist())
         if index in spread or present:
             chosen.append(index)
             wanted -= present

@@ -78,6 +78,28 @@ def test_a_class_with_no_shot_is_taught_by_its_name():
     assert share(taught([sight(seed) for seed in range(2)], marked=[TABLE], rounds=1), BOARD, BOARD) > 0.95
 
 
+def test_a_name_does_not_take_what_the_vlm_calls_something_else(monkeypatch):
+    monkeypatch.setitem(globals(), "NAMED", torch.cat([NAMED[:3], torch.tensor([[0, 0, 0, 1], [0, 0.6, 0, 0.2]])]))
+    sights = [sight(seed) for seed in range(2)]
+    for own in sights:
+        own.traits[TRUTH == JUNK, WALL] += 2  # it is more like a wall than like a board
+
+    label = taught(sights, marked=[], rounds=1)
+
+    assert min(share(label, TABLE, TABLE), share(label, BOARD, BOARD)) > 0.95
+    assert share(label, JUNK, -1) > 0.9
+    assert share(taught(sights, marked=[], rounds=1, check=False), JUNK, -1) < 0.5
+
+
+def test_an_example_file_may_leave_objects_of_its_class_unmarked():
+    sights = [sight(0, vlm=False), sight(1, vlm=False, erased=TRUTH >= 0)]
+    shot = Shot(1, TABLE, np.flatnonzero(TRUTH == TABLE)[:30])
+
+    label = ProbeTeacher(sights.__getitem__, [0, 1], [shot], 2, 3, Probing(rounds=1), 0).targets(0)
+
+    assert share(label, TABLE, TABLE) > 0.9
+
+
 GAPS = {
     "points": torch.rand(len(TRUTH), generator=torch.Generator().manual_seed(0)) < 0.3,
     "one object": SITES[:, 1] // SIDE == 3,

@@ -90,7 +90,9 @@ def test_the_map_and_the_examples_give_the_classes_and_no_vlm_is_used(folder_stu
     )
     assert codes_of(found.experiment.data)["table"] == (TABLE,)
     assert not found.vlms
-    assert not {"vlm", "features", "labels"} & {step.name for step in found.steps}
+    assert (found.experiment.preset, folder_study("preset=paper").experiment.preset) == ("best", "paper")
+    assert not {"vlm", "features"} & {step.name for step in found.steps}
+    assert "labels" not in {step.name for step in folder_study(examples, "preset=paper").steps}
     assert "Scenes, split by file: 4 train, 1 tune, 1 test." in found.notices
 
 
@@ -285,8 +287,9 @@ RECIPES = {
     **{name: [f"recipe={{kind: {name}, training: {{steps: 5, rows: 64}}}}"] for name in ("devise", "zslpc")},
     "sv_seg": ["recipe=sv_seg"],
     "vlm_alone": ["recipe=vlm_alone", VLM, "data.vlm=room 5"],
-    "cached teacher": ["recipe=gfs_vl", VLM, "data.vlm=room 5"],
-    "online teacher": ["recipe=gfs_vl", VLM, "data.vlm=room 5", "labels.teacher=online"],
+    "cached teacher": ["recipe=gfs_vl", "preset=paper", VLM, "data.vlm=room 5"],
+    "probe teacher": [VLM, "data.vlm=room 5"],
+    "online teacher": ["recipe=gfs_vl", "preset=paper", VLM, "data.vlm=room 5", "labels.teacher=online"],
     "search": [
         "search.space={finetune.mix.size: {grid: [2, 4]}, calibration.beta: {uniform: [1, 4]}}",
         "search.trials=3",
@@ -302,7 +305,25 @@ def test_recipes_and_searches_run_on_it(folder_study, compute, examples, site, n
     assert not results["errors"]
     assert results["best"]["test"]["miou_novel"] is not None
     assert len(results["trials"]) == (3 if name == "search" else 1)
-    assert ("features" in {step.name for step in walk(found.targets)}) == (name in ("vlm_alone", "cached teacher"))
+    assert ("features" in {step.name for step in walk(found.targets)}) == (
+        name in ("vlm_alone", "cached teacher", "probe teacher")
+    )
+
+
+def test_a_vlm_teaches_names_with_no_example_to_paste(folder_study, compute):
+    _, results = compute.follow(folder_study("classes.zero_shot=[door]", VLM, "data.vlm=room 5"))
+
+    assert results["classes"]["distilled"] == ["door"]
+    assert results["best"]["test"]["miou_distilled"] is not None
+
+
+def test_examples_that_nothing_pastes_are_trained_on(folder_study, compute, examples):
+    def steps(*overrides):
+        (step,) = (step for step in folder_study(examples, *overrides).steps if step.name == "finetune")
+        return shards(compute, step, "state")[0]["step"]
+
+    # Eight epochs of two crops a step, and two more scenes.
+    assert steps("finetune.mix=null") == steps() + 8
 
 
 def test_init_copies_every_experiment_and_overwrites_none(root, tmp_path):

@@ -64,6 +64,9 @@ def test_the_settings_that_a_run_records_give_the_same_steps(study, tmp_path):
     (tmp_path / "again.yaml").write_text(as_yaml(found.resolved))
 
     assert named(study(file=tmp_path / "again.yaml"))["test"].id == named(found)["test"].id
+    (tmp_path / "paper.yaml").write_text(as_yaml(study("search=null").resolved))
+    assert any("changes nothing" in notice for notice in study("preset=best", file=tmp_path / "paper.yaml").notices)
+    assert not any("changes nothing" in notice for notice in found.notices)
 
 
 @pytest.mark.parametrize(
@@ -79,10 +82,14 @@ def test_the_bundled_experiments_are_the_papers_until_best_is_asked_for(study, f
             assert functions & {"probe_labels:run", "novelty:run"}
 
 
-def test_a_search_leaves_out_what_best_does_not_read_unless_it_searches_the_preset_too(study):
+def test_a_search_leaves_out_what_best_does_not_read_and_says_so(study):
     assert study("preset=best").searched == []
     assert study("preset=best", "vlm=null").searched == ["heads.lambda", "calibration.beta"]
-    assert "labels.delta" in study("preset=best", "search.space.preset={grid: [paper, best]}").searched
+    assert any("not read by the probe teacher" in notice and "labels.tau" in notice for notice in study(*BEST).notices)
+    with pytest.raises(BadInput, match="compare presets as `variants`"):
+        study("search.space.preset={grid: [paper, best]}")
+    with pytest.raises(BadInput, match=r"search\.metric: this run has no zero-shot class"):
+        study("preset=best", "search={metric: miou_zero_shot, space: {labels.probe.rounds: {grid: [0, 1]}}}")
     assert named(study(*BEST, "labels.tau=0.1"))["test"].id == named(study(*BEST))["test"].id
 
 
@@ -122,14 +129,16 @@ def test_distillation_is_reported_apart_and_every_model_exports(compute, study, 
     page = unescape(write_runs([run], tmp_path / "report")[0].read_text())
     assert "open-vocabulary distillation" in page
     assert "probe precision" in page
+    assert "door, window (in no VLM); window (in both)" in page
 
 
-def test_with_the_support_fixed_swapping_hidden_labels_changes_no_label_of_the_probe(compute, study, tmp_path):
+@pytest.mark.parametrize("vlm", [[], ["vlm=null"]], ids=["distilled", "no VLM"])
+def test_with_the_support_fixed_swapping_hidden_labels_changes_no_label_of_the_probe(compute, study, tmp_path, vlm):
     data, index = study().experiment.data, S3DISSettings.classes.index
     door, window = index("door"), index("window")
 
     def steps(name, swap):
-        return named(study(*BEST, "vlm=null", *write_rooms(tmp_path / name, data, swap)))
+        return named(study(*BEST, *vlm, *write_rooms(tmp_path / name, data, swap)))
 
     honest = steps("honest", lambda _, label: label)
     first = compute(honest["labels"]).outputs

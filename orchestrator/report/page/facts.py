@@ -8,7 +8,7 @@ from orchestrator.report.page.runs import Run
 from orchestrator.report.page.tables import NOTHING, Table
 from orchestrator.report.results import all_trials
 from orchestrator.report.terminal import counted, spelled
-from orchestrator.report.wording import absent_classes, failed_trials, kept_steps
+from orchestrator.report.wording import absent_classes, classes_by_kind, failed_trials, kept_steps
 
 MOST_ERRORS = 10
 
@@ -16,8 +16,8 @@ MOST_ERRORS = 10
 def facts(run: Run) -> dict[str, str]:
     results = run.results
     found = {"Protocol": results["protocol"], "Data": results["data"], "VLM": results["vlm"] or "none"}
-    found |= {"Recipe": ", ".join(_recipes(run.experiment)), "Seeds": _seeds(run)}
-    found |= {kind.replace("_", "-").capitalize(): ", ".join(names) for kind, names in results["classes"].items()}
+    found |= {"Recipe": ", ".join(_recipes(run.experiment)), "Preset": _presets(run.experiment), "Seeds": _seeds(run)}
+    found |= {kind.capitalize(): names for kind, names in classes_by_kind(results).items()}
     return {name: text for name, text in found.items() if text}
 
 
@@ -73,6 +73,13 @@ def unlike(runs: Sequence[Run]) -> list[str]:
         "tuning protocol": [run.results["protocol"] for run in runs],
     }
     return [name for name, values in aspects.items() if any(value != values[0] for value in values)]
+
+
+def _presets(experiment: dict[str, Any]) -> str:
+    own = experiment.get("preset", "paper")
+    return ", ".join(
+        dict.fromkeys(changes.get("preset", own) for changes in (experiment.get("variants") or {"": {}}).values())
+    )
 
 
 def _recipes(experiment: dict[str, Any]) -> list[str]:

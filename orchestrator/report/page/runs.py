@@ -110,8 +110,7 @@ def kinds_of(models: Sequence[Model]) -> dict[str, str]:
     """Return each class that a model knows, with its kind, or its kinds where the runs disagree."""
     kinds: dict[str, dict[str, None]] = {name: {} for model in models for name in model.classes}
     for model in models:
-        changed = (model.run.experiment.get("variants") or {}).values()
-        for settings in (model.run.results, model.run.experiment, *changed):
+        for settings in (model.run.results, *model.run.results.get("variants", ())):
             for kind, names in settings.get("classes", {}).items():
                 for name in kinds.keys() & names:
                     kinds[name][kind.replace("_", "-")] = None
