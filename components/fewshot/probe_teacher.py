@@ -125,7 +125,9 @@ class ProbeTeacher:
         found: dict[int, list[Tensor]] = {label: [] for label in named}
         for sight in map(self.sight_of, self.scenes if named else ()):
             assert sight.cosines is not None
-            best = sight.cosines.argmax(dim=1).masked_fill(sight.unlabelled == 0, UNLABELLED)
+            # Smoothed, or a few stray voxels would vouch for the whole of another object.
+            best = smoothed(sight.cosines, sight.level, self.settings.smoothing).argmax(dim=1)
+            best = best.masked_fill(sight.unlabelled == 0, UNLABELLED)
             for label, traits in found.items():
                 traits.append(self._some(sight.traits[best == label], WITNESSES // 4))
         rows = {label: self._some(self._standard(torch.cat(traits)), WITNESSES) for label, traits in found.items()}
