@@ -27,11 +27,12 @@ def observers(steps: "Steps") -> dict[str, Step]:
 
 def _probed(steps: "Steps") -> Step:
     experiment = steps.experiment
-    settings = {"segmentor": experiment.segmentor, "probe": experiment.labels.probe, "seed": experiment.seed}
+    settings: dict[str, Any] = {"segmentor": experiment.segmentor, "probe": experiment.labels.probe}
+    settings |= {"num_classes": len(steps.seen), "seed": experiment.seed}
     inputs = {"base": steps.pretrain["weights"], "points": steps.taught["points"]} | steps.given
     if experiment.vlm:
         settings, inputs = settings | {"vlm": steps.vlm.settings}, inputs | _seen_by_vlm(steps)
-    function, settings = "orchestrator.steps.probe_labels:run", settings | {"num_classes": len(steps.seen)}
+    function = "orchestrator.steps.probe_labels:run"
     return steps.step("labels", "segmentor", settings, inputs, function=function, cost=PROBE_COST * steps.train.cost)
 
 

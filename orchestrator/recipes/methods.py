@@ -66,6 +66,6 @@ def _pipeline(steps: Steps) -> Pipeline:
 
 def _ignored(steps: Steps) -> list[str]:
     """Return the settings that have been changed from their defaults, and that only the papers' methods read."""
-    fields = GFS_VL_LABELS if steps.probes and steps.new else ()
+    fields: tuple[str, ...] = GFS_VL_LABELS if steps.probes and steps.new else ()
     fields += WORD_VECTORS if steps.classes.distilled and not steps.classes.zero_shot else ()
     return [field for field in fields if attrgetter(field)(steps.experiment) != attrgetter(field)(Experiment)]

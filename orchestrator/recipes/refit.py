@@ -1,4 +1,4 @@
-"""A search on a benchmark borrows its `tune` scenes from the training split, and gives them back for the test."""
+"""Scoring on training scenes: those that a search borrows and gives back for the test, or a cross-validation's."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,6 +12,18 @@ def held_out(experiment: Experiment) -> int:
     return getattr(experiment.data, "hold_out", 0)
 
 
+def folds(experiment: Experiment) -> int | None:
+    return getattr(experiment.data, "folds", None)
+
+
+def on_fold(experiment: Experiment, seed: int) -> Experiment:
+    """In a cross-validation that names no fold, return the settings on that of the seed."""
+    data: Any = experiment.data
+    if not folds(experiment) or data.fold is not None:
+        return experiment
+    return replace(experiment, data=replace(data, fold=seed % data.folds))
+
+
 def refitted(experiment: Experiment) -> Experiment:
     """Return the same settings, trained on the whole training split."""
     data: Any = experiment.data
@@ -19,7 +31,7 @@ def refitted(experiment: Experiment) -> Experiment:
 
 
 def hold_out_notices(pipeline: Pipeline, experiment: Experiment, refit: bool) -> list[str]:
-    if getattr(experiment.data, "folds", None):
+    if folds(experiment):
         return [
             "This is a cross-validation: both tune and test are one fold of the train and tune scenes. Whatever is "
             "chosen by these scores, or was imported after training on those scenes, looks better here than it is."

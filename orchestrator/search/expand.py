@@ -12,6 +12,7 @@ from orchestrator.experiment.settings import MAX_TRIALS, Experiment
 from orchestrator.experiment.tree import Node, merge
 from orchestrator.graph.step import Step, walk
 from orchestrator.recipes.folder import completed
+from orchestrator.recipes.refit import folds
 from orchestrator.recipes.sources import Sources
 from orchestrator.search.axes import assign_axes
 from orchestrator.search.resolved import resolve
@@ -136,8 +137,8 @@ def _measure(trial: Trial) -> tuple:
     """Generated scenes have no files, so their settings tell them apart."""
     experiment = trial.experiment
     scenes = trial.pipeline.test_scenes.sources["test"] if hasattr(experiment.data, "root") else repr(experiment.data)
-    if getattr(experiment.data, "folds", None):
+    if folds(experiment):
         # Each seed has its own fold, on which every variant is scored.
-        scenes = repr(replace(experiment.data, fold=None))
+        scenes = repr(vars(experiment.data) | {"fold": None, "vlm": None})
     classes = trial.pipeline.classes
     return classes.base, class_names(classes), experiment.scoring.absent, scenes

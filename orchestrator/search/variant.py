@@ -8,7 +8,6 @@ from typing import Any
 from cachetools import LRUCache
 
 from components.data.classes import class_names
-from components.data.settings import Folders
 from components.errors import BadInput
 from components.parts import build
 from orchestrator.experiment.load import located
@@ -17,7 +16,7 @@ from orchestrator.experiment.tree import AUTO, Node, merge
 from orchestrator.graph.plain import digest
 from orchestrator.graph.step import Step
 from orchestrator.recipes.pipeline import Pipeline
-from orchestrator.recipes.refit import held_out, hold_out_notices, refitted
+from orchestrator.recipes.refit import held_out, hold_out_notices, on_fold, refitted
 from orchestrator.recipes.sources import Sources
 from orchestrator.search.space import Axis, Point, grid
 from orchestrator.search.stand_ins import with_stand_ins, withheld
@@ -201,10 +200,8 @@ class Variant:
 
     def _seeded(self, experiment: Experiment, repeat: tuple[int | None, int | None]) -> Experiment:
         seed = experiment.seed if repeat[0] is None else repeat[0]
-        if isinstance(data := experiment.data, Folders) and data.folds and data.fold is None:
-            experiment = replace(experiment, data=replace(data, fold=seed % data.folds))
         support_seed = next(value for value in (repeat[1], experiment.support.seed, seed) if value is not None)
-        return replace(experiment, seed=seed, support=replace(experiment.support, seed=support_seed))
+        return replace(on_fold(experiment, seed), seed=seed, support=replace(experiment.support, seed=support_seed))
 
     def _pipeline(self, experiment: Experiment) -> Pipeline:
         finetune, factor = experiment.finetune, self.search.factor

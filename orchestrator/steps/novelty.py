@@ -45,8 +45,8 @@ def run(
             yield traits(model.backbone, voxels, level := Level(voxels.sites)), level, voxel, labels[index]
 
     rows, classes = [], []
-    for found, _, voxel, label in scenes():
-        drawn = draw_rows(label, ROWS // len(chosen), CLASS_FLOOR, stream(seed, "novelty", len(rows)))
+    for number, (found, _, voxel, label) in enumerate(scenes()):
+        drawn = draw_rows(label, ROWS // len(chosen), CLASS_FLOOR, stream(seed, "novelty", number))
         rows.append(found[voxel[drawn]])
         classes.append(torch.from_numpy(label[drawn]))
     familiar = Familiar.fit(torch.cat(rows), torch.cat(classes), model.num_classes, novelty.smoothing)
