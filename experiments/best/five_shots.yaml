@@ -5,7 +5,7 @@ recipe: gfs_vl
 classes: {zero_shot: []}
 
 variants:
-  paper: {labels.delta: 0.7}
+  paper: {labels.delta: 0.55}
   best: {preset: best}
   VLM alone: {recipe: vlm_alone}
   Fully supervised: {recipe: fully_supervised}

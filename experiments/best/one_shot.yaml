@@ -6,6 +6,6 @@ classes: {zero_shot: []}
 support: {shots: 1}
 
 variants:
-  paper: {}
+  paper: {labels.delta: 0.7}
   best: {preset: best}
   VLM alone: {recipe: vlm_alone}

@@ -6,11 +6,11 @@ search: null
 seeds: [0, 1, 2]
 
 variants:
-  paper, K = 5: {recipe: gfs_vl}
+  paper, K = 5: {recipe: gfs_vl, labels.delta: 0.55}
   best, K = 5: {recipe: gfs_vl, preset: best}
-  paper, K = 1: {recipe: gfs_vl, support.shots: 1}
+  paper, K = 1: {recipe: gfs_vl, support.shots: 1, labels.delta: 0.7}
   best, K = 1: {recipe: gfs_vl, support.shots: 1, preset: best}
   VLM alone: {recipe: vlm_alone}
-  paper, any-shot: {}
+  paper, any-shot: {labels.delta: 0.7, calibration.beta: 0}
   best, any-shot: {preset: best}
   VLM alone, any-shot: {recipe: vlm_alone, classes: {distilled: [beam, column], zero_shot: []}}
