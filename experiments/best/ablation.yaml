@@ -15,3 +15,5 @@ variants:
   No rounds: {labels.probe.rounds: 0}
   The papers' optimisers: {pretrain.optimiser.method: adamw, finetune.optimiser.method: adam}
   Plain cross-entropy: {finetune.loss: {balance: 0, lovasz: 0}}
+  No VLM: {vlm: null}
+  No VLM, and no rounds: {vlm: null, labels.probe.rounds: 0}
