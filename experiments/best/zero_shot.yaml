@@ -8,3 +8,4 @@ variants:
   SemABC: {calibration.beta: 0}
   best: {preset: best}
   best, random name vectors: {preset: best, text.random: true}
+  best, no novelty: {preset: best, novelty: null}
