@@ -146,9 +146,6 @@ class Variant:
                 )
                 experiment = with_stand_ins(experiment, withheld(self.search.stand_ins, real))
         pipeline = self._pipeline(experiment)
-        if self.axes and getattr(pipeline.classes, kind := self.search.metric.removeprefix("miou_"), None) == ():
-            cause = f"this run has no {kind.replace('_', '-')} class. Those that a VLM teaches are distilled"
-            raise self.tree.nearest("search.metric").error("search.metric", cause)
         if self.axes and pipeline.score is None:
             cause = "a search needs tune scenes. Set data.tune or data.hold_out, or search to null"
             raise self.tree.nearest("search").error("search", cause)

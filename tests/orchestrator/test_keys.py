@@ -46,7 +46,7 @@ def took_two_hours(folder, step):
 
 def test_editing_comments_docstrings_and_layout_reruns_nothing(edited, tiny):
     edited.edit("components/training/loop.py", "The one training loop.", "A loop, for training.")
-    edited.edit("components/fewshot/loss.py", "    weight = ", "\n    # A new comment.\n    weight  =  ")
+    edited.edit("components/fewshot/loss.py", "    each = ", "\n    # A new comment.\n    each  =  ")
 
     edited.call("run", tiny)
 

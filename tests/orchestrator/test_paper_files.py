@@ -159,11 +159,11 @@ def test_saving_memory_redoes_nothing(table):
 @pytest.mark.parametrize(
     "file", sorted(EXPERIMENTS.rglob("*.yaml")), ids=lambda path: f"{path.parent.name}/{path.stem}"
 )
-def test_every_file_passes_plan_with_no_data_at_hand(tmp_path, file):
+def test_every_file_passes_plan_with_no_data_at_hand(tmp_path, capfd, file):
     result = CliRunner().invoke(
         app, ["plan", str(file), "--workdir", str(tmp_path), "--store", str(tmp_path / "store")]
     )
-    out = result.stdout
+    out = capfd.readouterr().out
 
     assert result.exit_code == 0
     assert "pretrain" in out

@@ -7,13 +7,16 @@ import pytest
 
 from components.data.settings import S3DISSettings
 from components.errors import BadInput
+from components.settings import BadSetting
 from components.training.settings import Optimiser
 from orchestrator import api
+from orchestrator.graph.ledger import Ledger
 from orchestrator.graph.step import walk
 from orchestrator.places import Places
 from orchestrator.report.find import find_run
 from orchestrator.report.page.write import write_runs
 from orchestrator.report.results import as_yaml, store_results
+from orchestrator.runner.preflight import check_metric
 from tests.datasets import write_benchmark
 from tests.orchestrator.conftest import ROOT, Computer
 from tests.orchestrator.test_export import assert_reproduces_its_test
@@ -88,8 +91,9 @@ def test_a_search_leaves_out_what_best_does_not_read_and_says_so(study):
     assert any("not read by the probe teacher" in notice and "labels.tau" in notice for notice in study(*BEST).notices)
     with pytest.raises(BadInput, match="compare presets as `variants`"):
         study("search.space.preset={grid: [paper, best]}")
-    with pytest.raises(BadInput, match=r"search\.metric: this run has no zero-shot class"):
-        study("preset=best", "search={metric: miou_zero_shot, space: {labels.probe.rounds: {grid: [0, 1]}}}")
+    found = study("preset=best", "search={metric: miou_zero_shot, space: {labels.probe.rounds: {grid: [0, 1]}}}")
+    with pytest.raises(BadSetting, match="miou_zero_shot cannot be measured"):
+        check_metric(found, Ledger())
     assert named(study(*BEST, "labels.tau=0.1"))["test"].id == named(study(*BEST))["test"].id
 
 

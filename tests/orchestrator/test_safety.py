@@ -23,6 +23,12 @@ UNSAFE = {
 }
 
 
+def is_server(process):
+    """Ray starts many processes that end at once."""
+    with suppress(psutil.NoSuchProcess):
+        return process.name() == "gcs_server"
+
+
 def marked(mark):
     """Return the live processes that inherited the mark, wherever in the process tree they have ended up."""
     found = []
@@ -63,7 +69,7 @@ def test_ray_is_private_and_a_stop_saves_and_leaves_no_process_or_partial_file(s
     def reached():
         if moment == "while training":
             return any(folder.path.glob("store/checkpoints/*"))
-        return any(process.name() == "gcs_server" for process in marked(mark))
+        return any(map(is_server, marked(mark)))
 
     try:
         deadline = time.monotonic() + 180
@@ -97,7 +103,7 @@ def assert_private(processes):
     assert [found for found in sockets if not is_loopback(found.laddr)] == []
     assert [found for found in sockets if found.raddr and not is_loopback(found.raddr)] == []
 
-    (server,) = [process.environ() for process in processes if process.name() == "gcs_server"]
+    (server,) = [process.environ() for process in processes if is_server(process)]
     assert (server["RAY_USAGE_STATS_ENABLED"], server["RAY_AUTH_MODE"]) == ("0", "token")
     assert server["MLFLOW_DISABLE_TELEMETRY"] == "true"
     assert server["HOME"] != os.environ["HOME"]
