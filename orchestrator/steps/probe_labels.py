@@ -36,7 +36,7 @@ def run(
     """With a `vlm`, `seen` has its `weights`, `features` and `text`."""
     model, shots = resident_segmentor(context, segmentor, base, role="base"), as_shots(support)
     kept: dict[int, Sight] = {}
-    done = 0
+    done = 0  # scenes labelled, which stays 0 while the teacher learns
 
     def sight_of(index: int) -> Sight:
         if index in kept:
