@@ -1,6 +1,6 @@
-PYTHON ?= python3
-# `make setup EXTRAS=dev,cu126` takes spconv for CUDA in place of the CPU build that the benchmarks use.
-EXTRAS ?= dev,peers
+PYTHON ?= python$(shell cat .python-version)
+# `make setup EXTRAS=dev,triton` adds spconv-triton.
+EXTRAS ?= dev
 BIN := .venv/bin
 # Many tests keep only one core busy, so several files are run at a time, in the order that tests/conftest.py gives.
 PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder --durations 10
@@ -10,8 +10,7 @@ READY := .venv/.ready
 
 setup: $(READY)
 
-$(READY): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info[:2] in ((3, 11), (3, 12)) or sys.exit("Python 3.11 or 3.12 is needed, as in: make PYTHON=python3.12")'
+$(READY): pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	@# The text encoder is fetched now, so that the demo and the tests need no network.
@@ -43,14 +42,8 @@ lint: setup
 
 # Checks that each extra can be installed, without downloading it.
 extras: setup
-	$(call resolves,3.11,cu120,spconv-cu120,)
-	$(call resolves,3.11,cu126,spconv-cu126,--constraints constraints.txt)
-	$(call resolves,3.12,cu126,spconv-cu126,--constraints constraints.txt)
-	$(call resolves,3.11,triton,spconv-triton,--constraints constraints.txt)
-	$(call resolves,3.12,triton,spconv-triton,--constraints constraints.txt)
-
-resolves = $(BIN)/uv pip compile --system-certs --quiet --no-annotate --python-platform x86_64-manylinux_2_28 \
-	--python-version $(1) --extra $(2) $(4) pyproject.toml | grep '^$(3)=='
+	$(BIN)/uv pip compile --system-certs --quiet --no-annotate --python-platform x86_64-manylinux_2_28 \
+		--extra triton --constraints constraints.txt pyproject.toml | grep '^spconv-triton=='
 
 docs: setup
 	$(BIN)/python -m orchestrator.experiment.reference > docs/settings.md

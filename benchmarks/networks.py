@@ -22,7 +22,7 @@ from components.vlm.settings import RegionPLCSettings
 Network = TypeVar("Network", bound=nn.Module)
 
 
-def settled(make: Callable[[], Network], *inputs: Any) -> Network:
+def settled[Network: nn.Module](make: Callable[[], Network], *inputs: Any) -> Network:
     """Return a random network whose norms fit `inputs`. Otherwise its outputs fade, and any two would agree."""
     torch.manual_seed(0)
     model = make()

@@ -84,7 +84,7 @@ def export(
 
 
 @uncollected()
-def load_model(folder: Path | str, *, device: str = "cpu", trust_code: bool = False) -> "Model":
+def load_model(folder: Path | str, *, device: str = "cpu", trust_code: bool = False) -> Model:
     """Load an exported model. With `trust_code`, it may name a backbone of your own, which is then imported."""
     from components.inference.exported import load_exported
 
@@ -95,7 +95,7 @@ def load_model(folder: Path | str, *, device: str = "cpu", trust_code: bool = Fa
 class Model:
     """An exported model. It never changes: `register` returns another."""
 
-    exported: "Exported"
+    exported: Exported
 
     def __repr__(self) -> str:
         return f"Model(classes={self.classes})"
@@ -112,16 +112,16 @@ class Model:
 
     def predict(
         self,
-        coord: "np.ndarray",
-        color: "np.ndarray | None" = None,
-        normal: "np.ndarray | None" = None,
-        intensity: "np.ndarray | None" = None,
+        coord: np.ndarray,
+        color: np.ndarray | None = None,
+        normal: np.ndarray | None = None,
+        intensity: np.ndarray | None = None,
         *,
         units: Units | None = None,
         up: Up | None = None,
         anyway: bool = False,
         tile: int = TILE_VOXELS,
-    ) -> "Labelled":
+    ) -> Labelled:
         """Return the (N,) `label` and `confidence` of (N, 3) points. One that is not finite gets -1 and 0."""
         from components.inference.labelling import label_arrays
 
@@ -139,12 +139,12 @@ class Model:
         anyway: bool = False,
         encoder: Path | str = Text.encoder,
         seed: int = 0,
-    ) -> "Model":
+    ) -> Model:
         """Return this model with more classes: those that `examples` show, and then those known by `names` alone."""
         from components.inference.exported import from_contents
         from components.registration.register import check_names, register
 
-        def embed(classes: Sequence[str]) -> "np.ndarray":
+        def embed(classes: Sequence[str]) -> np.ndarray:
             from components.vlm.text import TextEncoder
 
             folder = expanded(encoder)
@@ -164,7 +164,7 @@ class Model:
         write_folder(expanded(folder), self.exported.contents)
 
 
-def _example(given: Given, name: str, columns: Sequence[str] | None) -> "Example":
+def _example(given: Given, name: str, columns: Sequence[str] | None) -> Example:
     from components.data.examples import example_of_arrays, read_example
 
     if isinstance(given, Mapping):
@@ -179,7 +179,7 @@ def _listed(given: Any) -> list[Any]:
     return [given] if isinstance(given, str | Path | Mapping) else list(given)
 
 
-def _places(workdir: Path | str | None, store: str | None) -> "Places":
+def _places(workdir: Path | str | None, store: str | None) -> Places:
     from orchestrator.places import Places
 
     workdir = workdir or os.environ.get("ANYSHOT3D_WORKDIR") or DEFAULT_WORKDIR

@@ -65,7 +65,7 @@ def resume(release: Release, out: Path) -> list[Scan]:
     return [scan for scan in release.scans if not all((out / name).exists() for name in (scan.name, *scan.also))]
 
 
-def convert(scans: list[Scan], out: Path, workers: int) -> Generator[Converted, None, None]:
+def convert(scans: list[Scan], out: Path, workers: int) -> Generator[Converted]:
     """Yield each scan as it ends. A bad one does not stop the others."""
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), initializer=_follow_parent)
     try:

@@ -25,7 +25,7 @@ class Places:
     """In MLflow, unless the setting `mlflow.experiment` names another."""
 
     @classmethod
-    def of(cls, workdir: Path, store: str | None = None) -> "Places":
+    def of(cls, workdir: Path, store: str | None = None) -> Places:
         # A `Path` has made the two slashes one.
         if found := re.match(r"([a-zA-Z][\w+]+):(/|$)", str(workdir)):
             raise BadInput(

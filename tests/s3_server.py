@@ -139,6 +139,6 @@ class S3Server:
                 if not self.client.list_buckets().get("Buckets"):
                     self.client.create_bucket(Bucket=self.bucket)
                 return
-            except (BotoCoreError, ClientError):
+            except BotoCoreError, ClientError:
                 time.sleep(0.1)
         raise RuntimeError(f"SeaweedFS did not start:\n{(self.folder / 'weed.log').read_text()[-3000:]}")

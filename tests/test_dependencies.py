@@ -13,8 +13,6 @@ from packaging.version import Version
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 REQUIRED = {canonicalize_name(own.name): own for own in map(Requirement, PROJECT["dependencies"])}
-# spconv-cu120 needs numpy 1, and pandas 3.1 needs numpy 2. docs/limits.md says what has run on them.
-FOR_CU120 = {"numpy": "1.26", "pandas": "3.0"}
 
 
 def test_each_lower_bound_is_the_minor_version_that_is_tested():
@@ -23,7 +21,7 @@ def test_each_lower_bound_is_the_minor_version_that_is_tested():
     bounds = {name: own.version for name in REQUIRED for own in REQUIRED[name].specifier if own.operator == ">="}
 
     assert {name: Version(bound).release[:2] for name, bound in bounds.items()} == {
-        name: Version(FOR_CU120.get(name, pinned[name])).release[:2] for name in REQUIRED
+        name: Version(pinned[name]).release[:2] for name in REQUIRED
     }
     assert [name for name, own in REQUIRED.items() if pinned[name] not in own.specifier] == []
 

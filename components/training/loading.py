@@ -3,13 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 AHEAD_PER_LOADER = 2
 T = TypeVar("T")
 
 
-class Ahead(Generic[T]):
+class Ahead[T]:
     """A function of a group, whose result `load` can make beforehand."""
 
     def __init__(self, make: Callable[[int], T]) -> None:

@@ -20,7 +20,7 @@ def to_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
     return {name: torch.tensor(array) for name, array in arrays.items()}
 
 
-def with_weights(module: Module, weights: Mapping[str, np.ndarray]) -> Module:
+def with_weights[Module: nn.Module](module: Module, weights: Mapping[str, np.ndarray]) -> Module:
     module.load_state_dict(to_tensors(weights))
     return module
 

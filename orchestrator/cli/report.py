@@ -50,7 +50,7 @@ def report(names: Names, workdir: Workdir = DEFAULT_WORKDIR, store: StoreUrl = N
         console.print(f"MLflow   {_attach(places, runs[0], folder)}", soft_wrap=True)
 
 
-def _attach(places: "Places", run: "Run", folder: Path) -> str:
+def _attach(places: Places, run: Run, folder: Path) -> str:
     """The report is whole without MLflow, so a run that it does not hold is no error."""
     from orchestrator.tracking.attach import attach_report
     from orchestrator.tracking.client import Unreachable

@@ -83,7 +83,7 @@ def forget(
     console.print("No result has been removed. `store gc` shows what can go now.")
 
 
-def _open(workdir: Path, url: str | None) -> "Store":
+def _open(workdir: Path, url: str | None) -> Store:
     from orchestrator.places import Places
     from orchestrator.store.store import Store
 

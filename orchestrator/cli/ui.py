@@ -45,7 +45,7 @@ def ui(
     os.execve(sys.executable, [sys.executable, *command], os.environ | SWITCHES | UNUSED | settings)
 
 
-def _links(places: "Places", server: str) -> list[str]:
+def _links(places: Places, server: str) -> list[str]:
     from orchestrator.tracking.client import open_client
     from orchestrator.tracking.views import runs_address, saved_views, view_address
 

@@ -227,7 +227,7 @@ class Dispatcher:
                     self.references[item[0].digest] = item[1], item[0].size
                     self.pinned.setdefault(slot.node, []).append(item[0].digest)
             return item
-        except (BadInput, Diverged, Damaged, OutOfDeviceMemory):
+        except BadInput, Diverged, Damaged, OutOfDeviceMemory:
             raise
         except BaseException:
             # Its node may have gone, or CUDA may be left broken. The next step gets a new slot.

@@ -79,7 +79,7 @@ class Job:
     """Of the workers of one training, only the first writes."""
 
     @classmethod
-    def of(cls, step: Step, key: Key, inputs: Mapping[str, Manifest], store: Store, checkpoint_seconds: float) -> "Job":
+    def of(cls, step: Step, key: Key, inputs: Mapping[str, Manifest], store: Store, checkpoint_seconds: float) -> Job:
         blobs = {name: inputs[name].outputs[output.name] for name, output in step.inputs.items()}
         stretch = stretch_of(step, key, inputs)
         earlier = inputs[STATE].whole_seconds if stretch and STATE in inputs else 0.0

@@ -29,7 +29,7 @@ AUTO = "auto"
 
 @dataclass(frozen=True)
 class Node:
-    value: "str | list[Node] | dict[str, Node] | None"
+    value: str | list[Node] | dict[str, Node] | None
     where: str
     """A file and a line, or an override."""
     folder: Path
@@ -48,15 +48,15 @@ class Node:
             raise self.error(field, str(error)) from error
 
     @property
-    def fields(self) -> "dict[str, Node]":
+    def fields(self) -> dict[str, Node]:
         return self.value if isinstance(self.value, dict) else {}
 
     @property
-    def section(self) -> "dict[str, Node]":
+    def section(self) -> dict[str, Node]:
         """Its fields, where `loss: name` is short for `loss: {kind: name}`."""
         return {SHORTHAND: self} if isinstance(self.value, str) else dict(self.fields)
 
-    def nearest(self, field: str) -> "Node":
+    def nearest(self, field: str) -> Node:
         """Return the node of a dotted field or, where it is left at its default, that of the section around it."""
         head, _, rest = field.partition(".")
         return self.fields[head].nearest(rest) if head in self.fields else self
@@ -65,12 +65,12 @@ class Node:
         head, _, rest = field.partition(".")
         return head in self.fields and (not rest or self.fields[head].has(rest))
 
-    def leaves(self, path: str = "") -> "Iterator[tuple[str, Node]]":
+    def leaves(self, path: str = "") -> Iterator[tuple[str, Node]]:
         """Yield each value that is no section, with its dotted name."""
         for name, child in self.fields.items():
             yield from child.leaves(f"{path}{name}.") if isinstance(child.value, dict) else [(path + name, child)]
 
-    def under(self, field: str) -> "Node":
+    def under(self, field: str) -> Node:
         """Return a tree that has this node at a dotted field."""
         node = self
         for name in reversed(field.split(".")):

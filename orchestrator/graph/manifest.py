@@ -45,7 +45,7 @@ class Manifest:
         """The content digest of each output."""
         return {name: content_digest(blobs) for name, blobs in self.outputs.items()}
 
-    def brief(self) -> "Manifest":
+    def brief(self) -> Manifest:
         """Return a copy that has `contents` and lists no blob, so that its size does not depend on the scenes."""
         brief = replace(self, outputs={})
         vars(brief)["contents"] = self.contents

@@ -27,5 +27,5 @@ class Outcome:
     computed: bool = False
     """Whether this run made the result for this step, and did not find it or share it with another."""
 
-    def brief(self) -> "Outcome":
+    def brief(self) -> Outcome:
         return replace(self, manifest=self.manifest.brief()) if self.manifest else self

@@ -12,7 +12,7 @@ Actor = Literal["vlm", "generator", "segmentor", "task"]
 
 
 class Output(NamedTuple):
-    step: "Step"
+    step: Step
     name: str
 
 

@@ -16,7 +16,7 @@ TASK_BYTES = 2 * 2**30
 _loaded = cache(load_exported)
 
 
-def on_cluster(request: Request, jobs: Sequence[Job]) -> Generator[tuple[Job, Outcome | BadInput], None, None]:
+def on_cluster(request: Request, jobs: Sequence[Job]) -> Generator[tuple[Job, Outcome | BadInput]]:
     """Yield each job as it ends. Ray runs a task again if its node is lost."""
     with ray_session(), TemporaryDirectory(prefix=".shared-", dir=request.out) as marker:
         import ray
@@ -32,7 +32,7 @@ def on_cluster(request: Request, jobs: Sequence[Job]) -> Generator[tuple[Job, Ou
             job = waiting.pop(ended)
             try:
                 outcome = ray.get(ended)
-            except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
+            except ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError:
                 outcome = BadInput(f"{job.scan}: its worker died each time. It may be damaged, or need a lower --tile")
             yield job, outcome
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def chain(
-    steps: "Steps", name: str, training: SceneTraining, settings: dict[str, Any], inputs: dict[str, Output], **more: Any
+    steps: Steps, name: str, training: SceneTraining, settings: dict[str, Any], inputs: dict[str, Output], **more: Any
 ) -> dict[int, Step]:
     """Return the links by the epoch at which each ends. Each starts from the state that the one before it left."""
     settings = settings | {"segmentor": steps.experiment.segmentor, "seed": steps.experiment.seed}

@@ -23,7 +23,7 @@ def checkpoint_source(sources: Sources, field: str, source: Path | str) -> dict[
     return {field: sources.once((field, source), field, find).digest}
 
 
-def imported_segmentor(steps: "Steps", checkpoint: Path | str) -> Step:
+def imported_segmentor(steps: Steps, checkpoint: Path | str) -> Step:
     """Return a `pretrain` step that reads its "weights" instead of training them."""
     settings = {"segmentor": steps.experiment.segmentor, "checkpoint": checkpoint, "num_base": len(steps.classes.base)}
     sources = checkpoint_source(steps.sources, "pretrain.checkpoint", checkpoint)

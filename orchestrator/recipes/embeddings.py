@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 MODULE = "orchestrator.steps.word_vectors"
 
 
-def class_embeddings(steps: "Steps") -> Step:
+def class_embeddings(steps: Steps) -> Step:
     real = _real(steps)
     if not steps.experiment.text.random:
         return real
@@ -23,7 +23,7 @@ def class_embeddings(steps: "Steps") -> Step:
     return steps.step("text", "task", settings, {"like": real["text"]}, function=f"{MODULE}:at_random", detail="random")
 
 
-def _real(steps: "Steps") -> Step:
+def _real(steps: Steps) -> Step:
     text, vocabulary = steps.experiment.text, steps.experiment.data.classes
     for name, _ in text.words:
         if name not in vocabulary:

@@ -15,7 +15,7 @@ EXPORTABLE = "orchestrator.steps.evaluate:run"
 """What this function tests is a `Model`."""
 
 
-def exhibits(steps: "Steps", used: Collection[str], test: Step) -> tuple[Step, ...]:
+def exhibits(steps: Steps, used: Collection[str], test: Step) -> tuple[Step, ...]:
     """`used` names the optional sections that the recipe reads."""
     shown = [steps.step("show_scenes", "task", {}, {name: steps.test[name] for name in ("points", "truth")})]
     if "labels" in used:
@@ -29,7 +29,7 @@ def exhibits(steps: "Steps", used: Collection[str], test: Step) -> tuple[Step, .
     return tuple(shown)
 
 
-def _bank(steps: "Steps", weights: Output) -> Step:
+def _bank(steps: Steps, weights: Output) -> Step:
     experiment, data, train = steps.experiment, steps.experiment.data, steps.train
     settings = {"segmentor": experiment.segmentor, "num_base": len(steps.classes.base), "seed": experiment.seed}
     inputs = {"weights": weights, "points": train["points"], "given": train["labels"]}
@@ -37,7 +37,7 @@ def _bank(steps: "Steps", weights: Output) -> Step:
     return steps.step("bank", "segmentor", settings | {"codes": codes_of(data), "label_field": field}, inputs)
 
 
-def _pseudo_labels(steps: "Steps") -> Step:
+def _pseudo_labels(steps: Steps) -> Step:
     train, labels = steps.taught, steps.experiment.labels
     if steps.probes:
         inputs = {"points": train["points"], "given": train["labels"], "truth": train["truth"]}

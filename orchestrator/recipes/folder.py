@@ -37,7 +37,7 @@ def completed(tree: Node, sources: Sources) -> tuple[Node, list[str]]:
     given = to_experiment(plain_tree)
     try:
         surveys = sources.reader(data).surveys.values()
-    except (BadSetting, BadInput):
+    except BadSetting, BadInput:
         # What is wrong with the scans is reported with the scenes.
         return plain_tree, []
     voxel_size = given.segmentor.voxel_size if tree.has(VOXEL_SIZE) else None

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from orchestrator.recipes.steps import Steps
 
 
-def check_inputs(steps: "Steps") -> None:
+def check_inputs(steps: Steps) -> None:
     """Refuse a network that reads what the scenes do not have."""
     data = steps.experiment.data
     for section, network in _networks(steps).items():
@@ -33,7 +33,7 @@ def check_inputs(steps: "Steps") -> None:
                 raise BadSetting(f"{section}.{error.field}", error.cause) from error
 
 
-def point_fields(steps: "Steps") -> dict[str, Any]:
+def point_fields(steps: Steps) -> dict[str, Any]:
     """Return the settings that say which fields a scene gets: those that something may read."""
     networks = _networks(steps).values()
     inputs = {name for network in networks for name in network.inputs}
@@ -43,7 +43,7 @@ def point_fields(steps: "Steps") -> dict[str, Any]:
     return {"normals": normals, "intensity": "intensity" in inputs, "ground": next(cells, None)}
 
 
-def examples_step(steps: "Steps") -> Step:
+def examples_step(steps: Steps) -> Step:
     data, train, sources = steps.experiment.data, steps.train, steps.sources
     # No path is in a key, so each example's name carries what says which points it marks.
     files = tuple(
@@ -71,7 +71,7 @@ def examples_step(steps: "Steps") -> Step:
     return steps.step("examples", "task", settings, inputs, sources=found, cost=train.cost + len(files))
 
 
-def _networks(steps: "Steps") -> dict[str, Network]:
+def _networks(steps: Steps) -> dict[str, Network]:
     found = {"segmentor": steps.experiment.segmentor, "vlm.network": getattr(steps.experiment.vlm, "network", None)}
     teaches = steps.new
     return {name: own for name, own in found.items() if isinstance(own, Network) and (teaches or name == "segmentor")}

@@ -14,18 +14,18 @@ PROBE_COST = 8
 """Its work on a scene, measured in training crops."""
 
 
-def labels_step(steps: "Steps") -> Step:
+def labels_step(steps: Steps) -> Step:
     if steps.probes:
         return _probed(steps)
     labels = replace(steps.experiment.labels, distil=False)
     return _from_features(steps, "labels", "run", steps.train.scenes + steps.num_examples, labels=labels)
 
 
-def observers(steps: "Steps") -> dict[str, Step]:
+def observers(steps: Steps) -> dict[str, Step]:
     return dict.fromkeys(("labels.tau", "labels.delta"), _from_features(steps, "ranges", "ranges", 0))
 
 
-def _probed(steps: "Steps") -> Step:
+def _probed(steps: Steps) -> Step:
     experiment = steps.experiment
     settings: dict[str, Any] = {"segmentor": experiment.segmentor, "probe": experiment.labels.probe}
     settings |= {"num_classes": len(steps.seen), "seed": experiment.seed}
@@ -36,11 +36,11 @@ def _probed(steps: "Steps") -> Step:
     return steps.step("labels", "segmentor", settings, inputs, function=function, cost=PROBE_COST * steps.train.cost)
 
 
-def _from_features(steps: "Steps", name: str, function: str, spread: int, **settings: Any) -> Step:
+def _from_features(steps: Steps, name: str, function: str, spread: int, **settings: Any) -> Step:
     settings, inputs = {"vlm": steps.vlm.settings} | settings, _seen_by_vlm(steps) | steps.given
     function = f"orchestrator.steps.labels:{function}"
     return steps.step(name, "vlm", settings, inputs, function=function, cost=steps.train.cost, scenes=spread)
 
 
-def _seen_by_vlm(steps: "Steps") -> dict[str, Output]:
+def _seen_by_vlm(steps: Steps) -> dict[str, Output]:
     return {"weights": steps.vlm.weights, "features": steps.vlm.features(steps.taught), "text": steps.vlm.text}

@@ -32,5 +32,5 @@ class Pipeline:
     observers: Callable[[], dict[str, Step]] = dict
     """Makes, for each setting that may be `auto`, a step whose summary has its useful range under `ranges`."""
 
-    def with_notices(self, *notices: str) -> "Pipeline":
+    def with_notices(self, *notices: str) -> Pipeline:
         return replace(self, notices=(*self.notices, *notices))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from orchestrator.recipes.steps import Steps
 
 
-def support_step(steps: "Steps") -> Step:
+def support_step(steps: Steps) -> Step:
     data, support = steps.experiment.data, steps.experiment.support
     # What the examples hold reaches the key through an input.
     support = replace(support, examples=(), seed=steps.experiment.seed if support.seed is None else support.seed)
@@ -38,7 +38,7 @@ def support_step(steps: "Steps") -> Step:
     return steps.step("support", "task", settings | own, inputs, function=function, sources={"support list": digest})
 
 
-def _from_list(steps: "Steps", reader: PointceptFolder, support: SupportSettings) -> tuple[dict[str, Any], str]:
+def _from_list(steps: Steps, reader: PointceptFolder, support: SupportSettings) -> tuple[dict[str, Any], str]:
     """Return the step's own settings, and the digest of the list, which is checked before anything runs."""
     data, wanted = reader.settings, steps.classes.few_shot
     assert support.seed is not None

@@ -34,13 +34,13 @@ class VLMSteps:
     """Which VLM it is, and what it was trained on."""
 
 
-def encoded_text(steps: "Steps", names: tuple[str, ...], detail: str) -> Step:
+def encoded_text(steps: Steps, names: tuple[str, ...], detail: str) -> Step:
     text = steps.experiment.text
     settings = {"encoder": text.encoder, "prompt": text.prompt, "names": names}
     return steps.step("text", "vlm", settings, sources=steps.sources.text_encoder(text.encoder), detail=detail)
 
 
-def vlm_steps(steps: "Steps") -> VLMSteps:
+def vlm_steps(steps: Steps) -> VLMSteps:
     vlm = steps.experiment.vlm
     if vlm is None:
         raise BadSetting("vlm", "this recipe needs a VLM")
@@ -53,7 +53,7 @@ def vlm_steps(steps: "Steps") -> VLMSteps:
     return _users_own(steps, vlm)
 
 
-def _built_in(steps: "Steps", vlm: BuiltInSettings) -> VLMSteps:
+def _built_in(steps: Steps, vlm: BuiltInSettings) -> VLMSteps:
     experiment, scenes = steps.experiment, steps.scenes("vlm")
     vlm = replace(vlm, training=replace(vlm.training, rungs=()))
     vocabulary = encoded_text(steps, experiment.data.classes, "the VLM's classes")
@@ -66,7 +66,7 @@ def _built_in(steps: "Steps", vlm: BuiltInSettings) -> VLMSteps:
     return _runnable(steps, vlm, weights, encoded_text(steps, steps.seen, SEEN)["text"], description)
 
 
-def _released(steps: "Steps", vlm: RegionPLCSettings | OpenSceneSettings) -> VLMSteps:
+def _released(steps: Steps, vlm: RegionPLCSettings | OpenSceneSettings) -> VLMSteps:
     tie, checkpoint = TIES[vlm.kind, vlm.variant], vlm.checkpoint
     _refuse_idle_text(steps, f"{vlm.kind} is tied to {tie.encoder} and to its own prompts (vlm.clip says where it is)")
     encoder = vlm.clip or tie.encoder
@@ -88,7 +88,7 @@ def _released(steps: "Steps", vlm: RegionPLCSettings | OpenSceneSettings) -> VLM
     return _runnable(steps, vlm, weights["weights"], text["text"], description)
 
 
-def _checkpoint_source(steps: "Steps", checkpoint: Path | str | None) -> dict[str, str]:
+def _checkpoint_source(steps: Steps, checkpoint: Path | str | None) -> dict[str, str]:
     def unset() -> NoReturn:
         raise BadInput("name the VLM's released weights. docs/vlms.md says where they are")
 
@@ -98,7 +98,7 @@ def _checkpoint_source(steps: "Steps", checkpoint: Path | str | None) -> dict[st
     return checkpoint_source(steps.sources, field, checkpoint)
 
 
-def _stored(steps: "Steps", vlm: StoredSettings) -> VLMSteps:
+def _stored(steps: Steps, vlm: StoredSettings) -> VLMSteps:
     _refuse_idle_text(steps, "stored features come with their own class vectors, in vlm.table")
     if steps.examples:
         raise BadSetting("support.examples", "stored features cover the dataset's scenes, and no example file")
@@ -116,30 +116,30 @@ def _stored(steps: "Steps", vlm: StoredSettings) -> VLMSteps:
     return VLMSteps(vlm, weights, text, features, False, f"features computed elsewhere, from {vlm.folder}")
 
 
-def _users_own(steps: "Steps", vlm: VLM) -> VLMSteps:
+def _users_own(steps: Steps, vlm: VLM) -> VLMSteps:
     text = encoded_text(steps, steps.seen, SEEN)["text"]
     weights = _as_built(steps, vlm, text)
     return _runnable(steps, vlm, weights, text, f"{choice_name(type(vlm))}, with the weights that it loads itself")
 
 
-def _as_built(steps: "Steps", vlm: VLM, text: Output) -> Output:
+def _as_built(steps: Steps, vlm: VLM, text: Output) -> Output:
     settings, function = {"vlm": vlm, "seed": steps.experiment.seed}, "orchestrator.steps.given_vlm:run"
     return steps.step("vlm", "vlm", settings, {"text": text}, function=function)["weights"]
 
 
-def _runnable(steps: "Steps", vlm: VLM, weights: Output, text: Output, description: str) -> VLMSteps:
+def _runnable(steps: Steps, vlm: VLM, weights: Output, text: Output, description: str) -> VLMSteps:
     return VLMSteps(vlm, weights, text, lambda of: _features(steps, of, {"vlm": vlm}, weights), True, description)
 
 
 def _features(
-    steps: "Steps", of: Step, settings: dict[str, Any], weights: Output, actor: Actor = "vlm", **more: Any
+    steps: Steps, of: Step, settings: dict[str, Any], weights: Output, actor: Actor = "vlm", **more: Any
 ) -> Output:
     inputs, split = {"weights": weights, "points": of["points"]}, of.settings.get("split", "train")
     detail = "" if split == "train" else split
     return steps.per_scene(int(of.cost), "features", actor, settings, inputs, detail=detail, **more)["features"]
 
 
-def _refuse_idle_text(steps: "Steps", reason: str) -> None:
+def _refuse_idle_text(steps: Steps, reason: str) -> None:
     """`text` never reaches this VLM. Unless zero-shot classes read it, it can only have been set by mistake."""
     text = steps.experiment.text
     if text.table or text.glove or text.word2vec or not steps.experiment.classes.zero_shot:

@@ -34,7 +34,7 @@ class Owner(NamedTuple):
     workdir: str
 
     @classmethod
-    def here(cls, name: str, seed: int, identity: str, workdir: Path) -> "Owner":
+    def here(cls, name: str, seed: int, identity: str, workdir: Path) -> Owner:
         return cls(name, seed, identity, this_user(), str(workdir))
 
     @property
@@ -45,7 +45,7 @@ class Owner(NamedTuple):
 def this_user() -> str:
     try:
         user = getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
+    except KeyError, OSError:  # a container's user may have no name
         user = str(os.getuid())
     return f"{user}@{socket.gethostname()}"
 
@@ -163,7 +163,7 @@ class Recording:
         self.used: Collection[str] = ()
         """The keys that a finished job needs, in place of all that it looked for."""
 
-    def __enter__(self) -> "Recording":
+    def __enter__(self) -> Recording:
         # The run's ended jobs are folded into this one, so that running again leaves one record.
         jobs = self._jobs()
         self.earlier = [job for job in jobs if job.state in ("finished", "failed", "interrupted")]

@@ -34,7 +34,7 @@ class Listings:
         self.in_step = False
         """In a step, silence is an outage. Before that it is more likely a wrong address, and no file is kept."""
 
-    def find(self, path: "RemotePath") -> Tree | Entry | None:
+    def find(self, path: RemotePath) -> Tree | Entry | None:
         parts = path.parts
         depth = next((depth for depth in range(2, len(parts) + 1) if parts[:depth] in self.seen), len(parts))
         if parts[:depth] not in self.seen:
@@ -44,7 +44,7 @@ class Listings:
             found = found.get(name) if isinstance(found, dict) else None
         return found
 
-    def _list(self, path: "RemotePath") -> Tree | Entry | None:
+    def _list(self, path: RemotePath) -> Tree | Entry | None:
         from orchestrator.store import s3
 
         url = str(path)

@@ -36,7 +36,7 @@ def attach_report(places: Places, run_id: str | None, folder: Path) -> None:
             raise BadInput(f"MLflow has no run {run_id}; check MLFLOW_TRACKING_URI and --workdir") from error
 
 
-def upload_report(client: "MlflowClient", run_id: str, folder: Path) -> None:
+def upload_report(client: MlflowClient, run_id: str, folder: Path) -> None:
     """Upload the report, unless there is none or the run has these very files."""
     report = folder / REPORT
     files, clouds = [path for path in report.rglob("*") if path.is_file()], set(report.glob(f"{CLOUDS}/*"))
@@ -55,7 +55,7 @@ def upload_report(client: "MlflowClient", run_id: str, folder: Path) -> None:
         client.set_tag(run_id, DIGEST_TAG, found)
 
 
-def _remove_report(client: "MlflowClient", artifacts: str) -> None:
+def _remove_report(client: MlflowClient, artifacts: str) -> None:
     """An earlier report may have pictures of variants that are gone. Not every server lets a user delete."""
     from mlflow.exceptions import MlflowException
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository

@@ -48,7 +48,7 @@ def prepare() -> None:
     import mlflow.tracking  # noqa: F401
 
 
-def connect(places: Places) -> "MlflowClient":
+def connect(places: Places) -> MlflowClient:
     prepare()
     from mlflow import MlflowClient
 
@@ -58,7 +58,7 @@ def connect(places: Places) -> "MlflowClient":
         return MlflowClient(places.tracking)
 
 
-def open_client(places: Places, name: str | None = None) -> tuple["MlflowClient", str]:
+def open_client(places: Places, name: str | None = None) -> tuple[MlflowClient, str]:
     """Return a client, and the id of an MLflow experiment, which is made if need be."""
     name = name or places.experiment
     with explained("be opened"):
@@ -125,7 +125,7 @@ def _creating(places: Places) -> AbstractContextManager:
     return FileLock(places.workdir / "mlflow.lock") if places.tracks_locally else nullcontext()
 
 
-def _create(client: "MlflowClient", places: Places, name: str) -> "Experiment | None":
+def _create(client: MlflowClient, places: Places, name: str) -> Experiment | None:
     from mlflow.exceptions import MlflowException
 
     # A server keeps artifacts itself. Otherwise MLflow would put them in the current folder.

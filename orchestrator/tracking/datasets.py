@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from mlflow.entities import DatasetInput
 
 
-def dataset_inputs(steps: Iterable[Step]) -> list["DatasetInput"]:
+def dataset_inputs(steps: Iterable[Step]) -> list[DatasetInput]:
     scenes = [step for step in steps if step.name == "scenes"]
     return [_input(step.settings["data"], *source) for step in scenes for source in step.sources.items()]
 
 
 @lru_cache(maxsize=64)
-def _input(data: Dataset, split: str, files: str) -> "DatasetInput":
+def _input(data: Dataset, split: str, files: str) -> DatasetInput:
     """The source is the dataset's kind and never its place, which may hold a login and differs between machines."""
     from mlflow.entities import Dataset as Described
     from mlflow.entities import DatasetInput, InputTag

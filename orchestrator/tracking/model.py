@@ -22,9 +22,7 @@ DIGEST_TAG = "model.digest"
 SERVED = Path(__file__).with_name("served.py")
 
 
-def log_model(
-    client: "MlflowClient", run_id: str, results: dict[str, Any], store: str, beat: Callable[[], None]
-) -> None:
+def log_model(client: MlflowClient, run_id: str, results: dict[str, Any], store: str, beat: Callable[[], None]) -> None:
     """Upload the model, unless the run has this very one. Where there is none to export, a tag says why."""
     tags = client.get_run(run_id).data.tags
     try:

@@ -35,7 +35,7 @@ class Record:
     """One that is None is removed."""
     params: Mapping[str, Any] = field(default_factory=dict)
     points: Sequence[Point] = ()
-    inputs: Sequence["DatasetInput"] = ()
+    inputs: Sequence[DatasetInput] = ()
 
     @property
     def tag_texts(self) -> dict[str, str]:
@@ -50,7 +50,7 @@ class Rank(NamedTuple):
     run_id: str
 
 
-def rank(run: "Run") -> Rank:
+def rank(run: Run) -> Rank:
     return Rank(int(run.data.tags.get(CREATED, run.info.start_time)), run.info.run_id)
 
 
@@ -59,7 +59,7 @@ class Runs:
         self.client, self.experiment_id = open_client(places, experiment)
         self.beat, self.origin = beat, origin()
 
-    def find(self, tags: Mapping[str, str]) -> Iterator["Run"]:
+    def find(self, tags: Mapping[str, str]) -> Iterator[Run]:
         """Yield, a page at a time, the runs with these tags, whose values are digests and so need no escaping."""
         query = " and ".join(f"tags.`{name}` = '{value}'" for name, value in tags.items())
         token = None
@@ -70,7 +70,7 @@ class Runs:
             if not (token := page.token):
                 return
 
-    def only(self, tags: Mapping[str, str]) -> "Run | None":
+    def only(self, tags: Mapping[str, str]) -> Run | None:
         """Return the run with these tags, and delete its doubles."""
         found = {rank(run): run for run in self.find(tags)}
         self.delete_doubles(found)
@@ -112,7 +112,7 @@ class Runs:
     def charts_address(self, run_id: str) -> str:
         return f"#/experiments/{self.experiment_id}/runs/{run_id}/model-metrics?{WORKFLOW}"
 
-    def _unlogged(self, run: "Run", points: Sequence[Point]) -> list[Point]:
+    def _unlogged(self, run: Run, points: Sequence[Point]) -> list[Point]:
         curves = {name for name, _, step in points if step} & run.data.metrics.keys()
         logged = {(name, value, 0) for name, value in run.data.metrics.items() if name not in curves}
         for name in curves:
@@ -125,7 +125,7 @@ class Runs:
         points: Sequence[Point],
         params: Mapping[str, Any],
         tags: Mapping[str, str],
-        inputs: Sequence["DatasetInput"],
+        inputs: Sequence[DatasetInput],
     ) -> None:
         from mlflow.entities import Metric, Param, RunTag
 

@@ -27,7 +27,7 @@ class Known(NamedTuple):
     status: str
 
     @classmethod
-    def of(cls, run: "Run") -> "Known":
+    def of(cls, run: Run) -> Known:
         """The digest is written first and the status last, so only a run that has ended is sure to be whole."""
         return cls(run.info.run_id, run.data.tags.get("record"), run.info.status)
 

@@ -25,7 +25,7 @@ class Frame:
     """Points above this height are hidden."""
 
     @classmethod
-    def of(cls, sheet: Sheet) -> "Frame":
+    def of(cls, sheet: Sheet) -> Frame:
         clouds = [cloud.coord.astype(np.float64) for cloud in sheet.clouds.values()]
         low, high = _bounds(np.concatenate(clouds))
         top = max(float(coord[:, 2].max()) for coord in clouds)
