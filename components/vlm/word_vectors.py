@@ -1,9 +1,10 @@
-"""Class embeddings from the standard files of GloVe and Word2Vec."""
+"""Class embeddings from the standard files of GloVe and Word2Vec, which are streamed as they take gigabytes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 import numpy as np
 
@@ -11,31 +12,100 @@ from components.errors import BadInput
 from components.files import local_file
 from components.refusals import refusing
 
+BLOCK = 2**20
+"""Bytes that are read at a time. No word with its vector is longer."""
+
 
 def embed_phrases(path: Path, phrases: Sequence[str], glove: bool) -> np.ndarray:
     """Return (classes, D) unit vectors: for each phrase, the direction of its words' mean."""
+    words = {phrase: re.findall(r"[^\s_-]+", phrase) or [phrase] for phrase in phrases}
+    wanted = {spelling for word in chain(*words.values()) for spelling in _spellings(word)}
     with local_file(path) as file:
-        vectors = _load(file, glove)
-    means = []
-    for phrase in phrases:
-        words = re.findall(r"[^\s_-]+", phrase) or [phrase]
-        means.append(np.mean([_vector(vectors, word, phrase, path) for word in words], axis=0))
+        vectors = _read(file, wanted, glove)
+    means = [np.mean([_vector(vectors, word, phrase, path) for word in words[phrase]], axis=0) for phrase in phrases]
     return np.array(means) / np.linalg.norm(means, axis=1, keepdims=True)
 
 
-def _load(path: Path, glove: bool) -> Any:
-    """GloVe's files are text with no header. Word2Vec's have one, and are binary if `.bin` is in their name."""
-    from gensim.models import KeyedVectors
-
-    with refusing(f"{path} is not a file of {'GloVe' if glove else 'Word2Vec'} vectors"):
-        return KeyedVectors.load_word2vec_format(str(path), binary=".bin" in path.suffixes, no_header=glove)
+def _spellings(word: str) -> tuple[bytes, bytes]:
+    return word.encode(), word.lower().encode()
 
 
-def _vector(vectors: Any, word: str, phrase: str, path: Path) -> np.ndarray:
-    for spelling in (word, word.lower()):
-        if spelling in vectors:
-            # gensim spreads a line with a single number over the whole vector.
-            if not np.isfinite(vectors[spelling]).all() or len(set(vectors[spelling].tolist())) < 2:
-                raise BadInput(f"{path}: the vector of {spelling!r} is empty, constant or not finite")
-            return vectors[spelling]
+def _vector(vectors: dict[bytes, np.ndarray], word: str, phrase: str, path: Path) -> np.ndarray:
+    for spelling in _spellings(word):
+        if (vector := vectors.get(spelling)) is not None:
+            if not np.isfinite(vector).all() or np.ptp(vector) == 0:
+                raise BadInput(f"{path}: the vector of {spelling.decode()!r} is constant or not finite")
+            return vector
     raise BadInput(f"{path} has no vector for {word!r}, a word of {phrase!r}. Give the class another in text.words")
+
+
+def _read(path: Path, wanted: set[bytes], glove: bool) -> dict[bytes, np.ndarray]:
+    """GloVe's files are text with no header. Word2Vec's have one, and are binary if `.bin` is in their name."""
+    import smart_open
+
+    binary = not glove and ".bin" in path.suffixes
+    vectors = {}
+    with (
+        refusing(f"{path} is not a file of {'GloVe' if glove else 'Word2Vec'} vectors"),
+        smart_open.open(path, "rb") as file,
+    ):
+        first = file.readline(BLOCK)
+        if glove:
+            entries = _text(chain([first], file), _width(first), start=1)
+        else:
+            count, width = _header(first)
+            entries = _counted(_binary(file, width) if binary else _text(file, width, start=2), count)
+        # Read to the end, so that a file that is cut short is noticed.
+        for word, values in entries:
+            if word in wanted and word not in vectors:
+                vectors[word] = np.frombuffer(values, "<f4") if binary else np.array(values.split(), np.float32)
+    return vectors
+
+
+def _header(line: bytes) -> tuple[int, int]:
+    if not (found := re.fullmatch(rb"(\d+) +([1-9]\d{0,4})\s*", line)):
+        raise ValueError("its first line is not the number of words and their width")
+    return int(found[1]), int(found[2])
+
+
+def _width(line: bytes) -> int:
+    if not (found := re.fullmatch(rb"\S+((?: [-+.\deE]+){2,})\s*", line)):
+        raise ValueError("its first line is not a word and its vector")
+    return found[1].count(b" ")
+
+
+def _counted[Entry](entries: Iterable[Entry], count: int) -> Iterator[Entry]:
+    found = 0
+    for entry in entries:
+        found += 1
+        yield entry
+    if found != count:
+        raise ValueError(f"it has {found} words, and its first line says {count}")
+
+
+def _text(lines: Iterable[bytes], width: int, start: int) -> Iterator[tuple[bytes, bytes]]:
+    for number, line in enumerate(map(bytes.rstrip, lines), start):
+        if not line:
+            continue
+        # Some words of glove.840B contain spaces.
+        parts = line.count(b" ") + 1 - width
+        if parts < 1:
+            raise ValueError(f"line {number} is not a word and {width} numbers")
+        *word, values = line.split(b" ", parts)
+        yield b" ".join(word), values
+
+
+def _binary(file: BinaryIO, width: int) -> Iterator[tuple[bytes, bytes]]:
+    # Some writers put a newline after each vector.
+    entry = re.compile(rb"\n?([^ ]*) (.{%d})" % (4 * width), re.DOTALL)
+    block = file.read(BLOCK)
+    if re.match(rb"\S+(?: [-+.\deE]+){%d}\s" % width, block):
+        raise ValueError("it is text, and has .bin in its name")
+    while found := entry.match(block):
+        while found:
+            yield found[1], found[2]
+            end = found.end()
+            found = entry.match(block, end)
+        block = block[end:] + file.read(BLOCK)
+    if block.strip():
+        raise ValueError("it ends within a word or a vector")

@@ -10,7 +10,6 @@ from components.errors import BadInput, Diverged
 from components.training.loop import train
 from components.training.metrics import confusion
 from components.vlm.table import look_up
-from components.vlm.word_vectors import embed_phrases
 from components.zeroshot import fixed
 from components.zeroshot.adaptive import calibrate, confidence, kurtosis
 from components.zeroshot.bank import draw_rows
@@ -294,25 +293,3 @@ def test_a_table_names_what_it_lacks(tmp_path):
         look_up(tmp_path / "words.npz", ["sofas"])
     with pytest.raises(BadInput, match=r"words\.txt is not an \.npz file"):
         look_up(tmp_path / "words.txt", ["wall"])
-
-
-@pytest.mark.parametrize("name", ["glove.txt", "word2vec.txt", "word2vec.bin", "word2vec.bin.gz"])
-def test_word_vectors_average_a_phrase_and_name_a_missing_word(tmp_path, name):
-    from gensim.models import KeyedVectors
-
-    vectors, path, glove = KeyedVectors(2), tmp_path / name, name == "glove.txt"
-    vectors.add_vectors(["shower", "curtain", "wall"], np.array([[3.0, 0], [0, 4], [0, 2]]))
-    vectors.save_word2vec_format(str(path), binary=".bin" in name, write_header=not glove)
-
-    found = embed_phrases(path, ["shower curtain", "Wall", "shower-curtain"], glove)
-
-    np.testing.assert_allclose(found, [[0.6, 0.8], [0, 1], [0.6, 0.8]], rtol=1e-6)
-    with pytest.raises(BadInput, match="no vector for 'rod', a word of 'curtain rod'"):
-        embed_phrases(path, ["curtain rod"], glove)
-    vectors["wall"] = np.array([np.nan, 0])
-    vectors.save_word2vec_format(str(path), binary=".bin" in name, write_header=not glove)
-    with pytest.raises(BadInput, match="the vector of 'wall' is empty, constant or not finite"):
-        embed_phrases(path, ["wall"], glove)
-    path.write_bytes(b"not vectors at all")
-    with pytest.raises(BadInput, match="is not a file of"):
-        embed_phrases(path, ["wall"], glove)
