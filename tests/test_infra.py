@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -43,6 +44,7 @@ def test_an_image_passes_its_linter_copies_what_exists_and_drops_root(name):
     text = (INFRA / name).read_text()
     sources = [source for line in re.findall(r"^COPY (.+) \S+$", text, re.MULTILINE) for source in line.split()]
 
+    assert f"FROM python:{(ROOT / '.python-version').read_text().strip()}-" in text
     assert "constraints.txt" in sources
     assert [source for source in sources if source == "." or not (ROOT / source).exists()] == []
     assert re.findall(r"^USER (.+)$", text, re.MULTILINE)[-1] not in ("0", "root")
@@ -50,12 +52,12 @@ def test_an_image_passes_its_linter_copies_what_exists_and_drops_root(name):
     assert done.returncode == 0, done.stdout
 
 
-def test_the_images_cuda_is_that_of_its_torch_and_spconv():
+def test_the_nodes_image_has_an_extra_that_exists_and_the_compiler_that_triton_needs():
     text = (INFRA / "Dockerfile").read_text()
-    cuda = "".join(re.search(r"nvidia/cuda:(\d+)\.(\d+)", text).groups())
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 
-    assert f"/whl/cu{cuda} torch" in text
-    assert f"'.[cu{cuda}]'" in text
+    assert extras[re.search(r"'\.\[(\w+)\]'", text)[1]] == ["spconv-triton"]
+    assert {"gcc", "libc6-dev"} < set(re.search("apt-get install .+", text)[0].split())
 
 
 # Kubernetes

@@ -1,5 +1,5 @@
 # MLflow's server, at the version of the nodes' client. compose.yaml builds it.
-FROM python:3.12-slim-bookworm
+FROM python:3.14-slim-trixie
 
 COPY constraints.txt /tmp/
 # hadolint ignore=DL3013

@@ -55,7 +55,7 @@ def sparse(device: torch.device) -> Finding:
         return Finding("sparse", "problem", f"{backend} differs from torch's dense convolution", fix)
     if objections:
         detail = f"built-in on {where} for {' and '.join(objections)}: {next(iter(objections.values()))}"
-        fix = "To use spconv, uninstall its CPU build and run `pip install '.[cu126]'`. See docs/sparse.md"
+        fix = "To use spconv, run `pip install '.[triton]'`, on a node with a C compiler. See docs/sparse.md"
         return Finding("sparse", "warning", detail, fix)
     return Finding("sparse", "ok", f"{backend} agrees with torch's dense convolution, forward and backward")
 
