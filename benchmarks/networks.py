@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
@@ -18,8 +18,6 @@ from components.backbones.spunet import SpUNet
 from components.sparse.level import Level
 from components.vlm.regionplc import Backbone, spatial_shape
 from components.vlm.settings import RegionPLCSettings
-
-Network = TypeVar("Network", bound=nn.Module)
 
 
 def settled[Network: nn.Module](make: Callable[[], Network], *inputs: Any) -> Network:

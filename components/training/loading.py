@@ -3,10 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 AHEAD_PER_LOADER = 2
-T = TypeVar("T")
 
 
 class Ahead[T]:

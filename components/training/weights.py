@@ -1,14 +1,12 @@
 """A module's weights as plain arrays, which is how they are stored."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 Arrays = dict[str, np.ndarray]
-Module = TypeVar("Module", bound=nn.Module)
 
 
 def to_arrays(tensors: Mapping[str, Tensor]) -> Arrays:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,6 @@ from orchestrator.store.digests import unchanged
 from orchestrator.store.store import Store
 from orchestrator.store.volume import Damaged
 
-T = TypeVar("T")
 PROGRESS_SECONDS = 1.0
 
 
@@ -139,7 +138,7 @@ class StepContext:
             self.report(Report(done, saved=False if state else None))
             self.reported_at = now
 
-    def each(self, scenes: int, work: Callable[[int], Making[T]]) -> Making[list[T]]:
+    def each[T](self, scenes: int, work: Callable[[int], Making[T]]) -> Making[list[T]]:
         if self.job.pieces:
             return [value for piece in self.job.pieces for value in piece.values]
         own, values = (self.job.share or Share()).of(scenes), []
@@ -171,7 +170,7 @@ class StepContext:
                     return state
         return None
 
-    def resident(self, role: str, identity: Hashable, load: Callable[[], T]) -> T:
+    def resident[T](self, role: str, identity: Hashable, load: Callable[[], T]) -> T:
         if role not in self.models or self.models[role][0] != identity:
             self.models.pop(role, None)  # frees the old one before the new one is loaded
             self.models[role] = identity, load()

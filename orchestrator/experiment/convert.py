@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import MISSING, Field, fields, is_dataclass, replace
 from functools import cache
 from pathlib import Path
-from types import NoneType, UnionType
+from types import NoneType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -29,7 +29,7 @@ def convert(node: Node, hint: Any, path: str = "", default: Any = None) -> Any:
             if isinstance(limits, Range) and not within(limits, value):
                 raise node.error(path, f"must be {describe(limits)}, got {node.value}")
         return value
-    if origin in (Union, UnionType):
+    if origin is Union:
         return _one_of(node, arguments, path, default)
     if origin in (tuple, list):
         # Settings are frozen, so a list becomes a tuple too.

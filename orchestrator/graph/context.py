@@ -1,12 +1,11 @@
 """What a step function is given, and what it yields."""
 
 from collections.abc import Callable, Generator, Hashable, Iterator, Mapping
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 Arrays = Mapping[str, np.ndarray]
-T = TypeVar("T")
 
 
 class Shard(NamedTuple):
@@ -17,7 +16,7 @@ class Shard(NamedTuple):
 
 
 Shards = Iterator[Shard]
-Making = Generator[Shard, None, T]
+type Making[T] = Generator[Shard, None, T]
 """Yields shards, and then returns a value."""
 
 
@@ -44,7 +43,7 @@ class Context(Protocol):
     def progress(self, done: float, state: Callable[[], Arrays] | None = None) -> None:
         """Report the share that is done. From time to time `state` is called, and saved as a checkpoint."""
 
-    def each(self, scenes: int, work: Callable[[int], Making[T]]) -> Making[list[T]]:
+    def each[T](self, scenes: int, work: Callable[[int], Making[T]]) -> Making[list[T]]:
         """Yield the shards that `work` makes of each scene, and return its small values, both in the scenes' order.
 
         A step that says how many `scenes` it has may be spread over devices, which each run it up to here. So call
@@ -54,5 +53,5 @@ class Context(Protocol):
     def checkpoint(self) -> Arrays | None:
         """Return the state that an interrupted attempt at this step saved last."""
 
-    def resident(self, role: str, identity: Hashable, load: Callable[[], T]) -> T:
+    def resident[T](self, role: str, identity: Hashable, load: Callable[[], T]) -> T:
         """Return the model that this actor keeps in `role`, first loading it if it has another identity."""

@@ -81,7 +81,7 @@ def _imports(tree: ast.Module, package: str) -> Iterator[str]:
 
 
 def _tokens(node: Any) -> Any:
-    """Return the syntax tree as lists, with no comments, docstrings or layout, and alike in Python 3.11 and 3.12."""
+    """Return the syntax tree as lists, with no comments, docstrings or layout. Empty fields are left out."""
     if isinstance(node, ast.Constant):
         return ascii(node.value)
     if isinstance(node, ast.AST):

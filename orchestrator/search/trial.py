@@ -2,15 +2,13 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from orchestrator.experiment.settings import Experiment
 from orchestrator.graph.ledger import Ledger
 from orchestrator.graph.step import Step
 from orchestrator.recipes.pipeline import Pipeline
 from orchestrator.search.space import Point
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -71,5 +69,5 @@ class Ask(NamedTuple):
     steps: list[Step]
 
 
-Rounds = Generator[list[Ask], None, T]
+type Rounds[T] = Generator[list[Ask], None, T]
 """Yields what it needs next, and goes on once all of that has ended. It thus sees results, and never their timing."""

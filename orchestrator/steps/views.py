@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +10,9 @@ from components.data.scene import Scene
 from components.data.support import Shot, with_shots
 from orchestrator.graph.context import Arrays, Artifact
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True)
-class Lazy(Sequence[T]):
+class Lazy[T](Sequence[T]):
     """Makes each item when it is asked for, so that memory does not grow with the number of scenes."""
 
     length: int

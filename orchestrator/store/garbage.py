@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import batched
 from pathlib import Path
 
 from components.errors import BadInput, suggest
@@ -61,10 +62,10 @@ def collect(volume: Volume, found: Garbage) -> Garbage:
     with give_notice(volume, found.digests) as lease:
         garbage = find_garbage(volume, found)
         for files in garbage.files.values():
-            for first in range(0, len(files), BATCH):
+            for batch in batched(files, BATCH, strict=False):
                 if not lease.is_unbroken():
                     raise OSError("gc was held up for so long that jobs no longer wait for it. Run it again")
-                volume.remove([file.path for file in files[first : first + BATCH]])
+                volume.remove([file.path for file in batch])
     volume.prune({file.path.rpartition("/")[0] for kind in ("results", "link entries") for file in garbage.files[kind]})
     remove_lapsed_notices(volume)
     _prune_scratch_folders(volume)

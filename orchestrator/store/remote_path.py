@@ -23,7 +23,7 @@ class Entry(NamedTuple):
     etag: str
 
 
-Tree = dict[str, "Tree | Entry"]
+type Tree = dict[str, Tree | Entry]
 
 
 class Listings:

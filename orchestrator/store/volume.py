@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -15,7 +15,6 @@ from fsspec.implementations.local import LocalFileSystem
 from orchestrator.store.checksums import Damaged, seal, sound
 from orchestrator.store.files import write_whole
 
-T = TypeVar("T")
 REQUESTS_AT_ONCE = 16
 
 
@@ -135,7 +134,7 @@ class Volume:
             with suppress(OSError):
                 Path(self.root, folder).rmdir()
 
-    def _each(self, request: Callable[[str], T], paths: Iterable[str]) -> Iterator[T]:
+    def _each[T](self, request: Callable[[str], T], paths: Iterable[str]) -> Iterator[T]:
         if self.is_local:
             yield from map(request, paths)
         else:
