@@ -1,7 +1,7 @@
 """Turns the errors of libraries into `BadInput`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from components.errors import BadInput
@@ -23,7 +23,19 @@ def refusing(message: str) -> Iterator[None]:
         raise BadInput(f"{message} ({cause.splitlines()[0][:LONGEST_CAUSE]})") from error
 
 
-def expanded(path: Path | str) -> Path:
+def expanded(path: Path | str, folder: Path = Path()) -> Path:
+    """Return a user's path, starting from `folder`. It need not exist, but one that cannot be looked up is refused."""
+    path = folder / with_home(path)
+    # `exists`, `is_file` and `is_dir` hide every error, so a locked folder would later be called missing.
+    try:
+        with suppress(FileNotFoundError, NotADirectoryError, ValueError):
+            path.stat()
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from error
+    return path
+
+
+def with_home(path: Path | str) -> Path:
     """Return the path with a leading `~` spelled out."""
     try:
         return Path(path).expanduser()

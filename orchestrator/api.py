@@ -1,5 +1,8 @@
 """The Python API. The commands call the same functions. Each imports what it needs, so importing this is instant."""
 
+# Without it, `inspect.signature` fails on the types that are imported only for the type checker.
+from __future__ import annotations
+
 import os
 import threading
 from collections.abc import Collection, Mapping, Sequence

@@ -43,7 +43,7 @@ class Node:
     def path(self, field: str, folder: Path) -> Path:
         """Return its text as a path that starts from `folder`."""
         try:
-            return folder / expanded(str(self.value).strip())
+            return expanded(str(self.value).strip(), folder)
         except BadInput as error:
             raise self.error(field, str(error)) from error
 

@@ -15,7 +15,7 @@ from typing import BinaryIO
 import diskcache
 
 from components.errors import BadInput
-from components.refusals import expanded
+from components.refusals import with_home
 from orchestrator.store.checksums import warn_once
 
 DEFAULT_GIB = 20
@@ -84,7 +84,7 @@ def _open(place: str | None, gib: str | None) -> NodeCache:
     if limit is not None and not 0 <= limit < math.inf:
         raise BadInput(f"ANYSHOT3D_CACHE_GIB: expected a number that is at least 0, got {gib!r}")
     # Not under the home folder, which the nodes of a cluster often share.
-    folder = expanded(place or tempfile.gettempdir()) / f"anyshot3d-cache-{os.getuid()}"
+    folder = with_home(place or tempfile.gettempdir()) / f"anyshot3d-cache-{os.getuid()}"
     return NodeCache(folder, None if limit is None else int(limit * 2**30))
 
 

@@ -47,8 +47,15 @@ def refusal(tmp_path, monkeypatch, capsys):
 )
 def test_a_home_folder_that_is_nobodys_and_a_name_that_is_too_long(refusal, command):
     assert f"{NOBODY}: ~no-such-user is nobody's home" in refusal(*command.split(), NOBODY)
-    if not command.startswith("prepare"):
-        assert "File name too long" in refusal(*command.split(), "x" * 300)
+    assert "File name too long" in refusal(*command.split(), "x" * 300)
+
+
+def test_a_path_that_cannot_be_looked_up_is_not_called_missing(refusal, tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    (tmp_path / "own.yaml").write_text("data: {dataset: s3dis, root: loop/rooms}")
+
+    assert "loop/scan.las: Too many levels of symbolic links" in refusal("inspect", "loop/scan.las")
+    assert f"data.root: {tmp_path}/loop/rooms: Too many levels" in refusal("plan", tmp_path / "own.yaml")
 
 
 @pytest.mark.parametrize(
