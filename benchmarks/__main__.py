@@ -35,6 +35,11 @@ GPU = {"gpu_finetune": ("finetune:on_gpu", 100_000), "gpu_spunet": ("gpu_spunet:
 COMMANDS = ("sweep", "cheap_trials", "search", "register", "scale", "survey")
 """Modules whose `run()` times whole commands, for many minutes, and returns a list of `Row`."""
 GROUPS = {"kernels": list(KERNELS), "gpu": list(GPU), "commands": list(COMMANDS)}
+ADVICE = {
+    "spconv": "Run `make setup-peers`, and then this with .venv/peers/bin/python",
+    "spconv_triton": "Run `pip install spconv-triton`",
+}
+"""For the peers that `make setup` leaves out."""
 
 
 def rows_of(name: str, full: bool) -> Iterator[Row]:
@@ -79,7 +84,8 @@ def main(arguments: list[str] | None = None) -> None:
                 rows.append({name: value for name, value in vars(row).items() if value is not None})
                 rows[-1]["ratio"] = row.ratio
     except ModuleNotFoundError as error:
-        parser.exit(2, f"{error.name} is not installed. `make setup` installs the benchmarks' peers.\n")
+        missing = str(error.name).partition(".")[0]
+        parser.exit(2, f"{missing} is not installed. {ADVICE.get(missing, 'Use .venv, which `make setup` makes')}.\n")
     if options.json:
         print(json.dumps(rows, indent=2))
 

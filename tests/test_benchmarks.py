@@ -1,4 +1,5 @@
 import json
+import sys
 from functools import partial
 
 import numpy as np
@@ -27,7 +28,7 @@ def _one_round_on_one_thread(monkeypatch):
 @pytest.fixture
 def networks(monkeypatch):
     """The benchmarks of the sparse networks, shrunk."""
-    pytest.importorskip("spconv")
+    pytest.importorskip("spconv", reason="`make test-peers` runs this")
     from benchmarks import networks
 
     monkeypatch.setattr(networks, "SpUNetSettings", partial(settings.SpUNetSettings, stem=8, widths=(16,) * 8))
@@ -36,6 +37,7 @@ def networks(monkeypatch):
     return networks
 
 
+@pytest.mark.peers
 def test_json_lists_both_sizes_with_times_memory_and_ratio(networks, monkeypatch, capsys):
     monkeypatch.setitem(command.KERNELS, "spunet", ("networks:spunet", 10_000))
 
@@ -47,6 +49,7 @@ def test_json_lists_both_sizes_with_times_memory_and_ratio(networks, monkeypatch
     assert all(row["ratio"] == row["peer"] / row["ours"] for row in rows)
 
 
+@pytest.mark.peers
 def test_nothing_is_timed_if_the_outputs_differ(networks, monkeypatch):
     forward = networks.SpconvUNet.forward
     monkeypatch.setattr(networks.SpconvUNet, "forward", lambda *arguments: forward(*arguments) * 1.01)
@@ -55,6 +58,7 @@ def test_nothing_is_timed_if_the_outputs_differ(networks, monkeypatch):
         networks.spunet(2000)
 
 
+@pytest.mark.peers
 @pytest.mark.parametrize("name", ["regionplc", "ptv3"])
 def test_a_network_agrees_with_its_copy_on_spconv(networks, name):
     assert getattr(networks, name)(2000).name == name
@@ -108,6 +112,16 @@ def test_an_unknown_name_is_refused(capsys):
 
     assert stop.value.code == 2
     assert "spunet" in capsys.readouterr().err
+
+
+def test_without_spconv_the_environment_that_has_it_is_named(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "spconv", None)
+    monkeypatch.setattr(command, "rows_of", lambda *_: __import__("spconv.pytorch"))
+
+    with pytest.raises(SystemExit):
+        command.main(["spunet"])
+
+    assert "spconv is not installed. Run `make setup-peers`" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("count", [1000, 250_000])

@@ -110,7 +110,7 @@ def example():
 @pytest.fixture
 def spconv_on_the_cpu(monkeypatch, one_thread):
     """Return a function that sends layers to spconv from then on, and returns the kinds that it has run."""
-    pytest.importorskip("spconv")
+    pytest.importorskip("spconv", reason="`make test-peers` runs this")
     if spconv_backend.installed() != "spconv":
         pytest.skip("spconv-triton does not run on the CPU")
 
@@ -123,6 +123,7 @@ def spconv_on_the_cpu(monkeypatch, one_thread):
     return switch
 
 
+@pytest.mark.peers
 @pytest.mark.parametrize("shape", [None, (13, 10, 9)])
 def test_spconv_gives_the_built_in_outputs(spconv_on_the_cpu, shape):
     layers, sites, feat = example()
@@ -134,6 +135,7 @@ def test_spconv_gives_the_built_in_outputs(spconv_on_the_cpu, shape):
     assert torch.equal(torch.get_rng_state(), random_state)
 
 
+@pytest.mark.peers
 def test_an_inverse_convolution_needs_no_strided_one_before_it(spconv_on_the_cpu):
     _, sites, _ = example()
     layers, feat = [UpConv(3, 5)], torch.randn(len(Level(sites).coarser), 3)
@@ -144,6 +146,7 @@ def test_an_inverse_convolution_needs_no_strided_one_before_it(spconv_on_the_cpu
     assert "up" in kinds
 
 
+@pytest.mark.peers
 @pytest.mark.parametrize("sites", [[], [[0, 2000, 2000, 2000]]], ids=["empty", "vast"])
 def test_what_does_not_suit_spconv_stays_built_in(spconv_on_the_cpu, sites):
     kinds = spconv_on_the_cpu()
