@@ -9,10 +9,21 @@ from pathlib import Path
 
 from components.errors import BadInput
 
+# Of a list or a table. Those of the benchmarks take under 1 MB.
+LIST_MEGABYTES = 20
 
-def read_text(path: Path) -> str:
+
+def check_size(path: Path, megabytes: int) -> None:
+    """Refuse a file that cannot be what it is named for, before it fills the memory."""
+    if path.is_file() and (size := path.stat().st_size) > megabytes * 10**6:
+        raise BadInput(f"{path}: takes {size / 10**6:,.1f} MB, and such a file may take at most {megabytes:,}")
+
+
+def read_text(path: Path, megabytes: int | None = None) -> str:
     """Return a UTF-8 file's text, with no byte order mark and with every line ended by a line feed."""
     try:
+        if megabytes:
+            check_size(path, megabytes)
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from error
@@ -23,12 +34,13 @@ def read_text(path: Path) -> str:
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """Return the number and the stripped text of each line that is not blank."""
-    return [(number, line.strip()) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
+    lines = read_text(path, LIST_MEGABYTES).split("\n")
+    return [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
 
 
 def read_table(path: Path, columns: tuple[str, ...], delimiter: str = ",") -> Iterator[tuple[int, list[str]]]:
     """Yield the line number and the named cells of each row that is not blank. The first such row is the header."""
-    reader = csv.reader(io.StringIO(read_text(path)), delimiter=delimiter, strict=True)
+    reader = csv.reader(io.StringIO(read_text(path, LIST_MEGABYTES)), delimiter=delimiter, strict=True)
     rows = (cells for row in reader if any(cells := [cell.strip() for cell in row]))
     try:
         header, first = next(rows, []), next(rows, None)

@@ -43,9 +43,10 @@ def test_an_edit_to_one_point_changes_no_point_above_it(tmp_path_factory, suffix
 
 
 @pytest.mark.parametrize("suffix", [".las", ".laz"])
-def test_a_las_header_that_counts_more_records_than_there_are_is_refused(tmp_path, suffix):
+@pytest.mark.parametrize("place", [96, 100], ids=["start of the points", "count of records"])
+def test_a_las_header_that_counts_more_records_than_there_are_is_refused(tmp_path, suffix, place):
     path = save(tmp_path / f"scan{suffix}", COORD, COLOR)
-    overwrite(path, 100, struct.pack("<I", 2**31))
+    overwrite(path, place, struct.pack("<I", 2**31))
 
     with pytest.raises(BadInput, match="lacks records"):
         read_scan(path)
@@ -65,7 +66,7 @@ def test_a_las_file_that_has_lost_the_units_at_its_end_is_not_read_as_metres(tmp
         read_scan(path)
 
 
-@pytest.mark.parametrize("part", ["count", "lengths", "chunk size"])
+@pytest.mark.parametrize("part", ["count", "lengths", "chunk size", "points"])
 def test_a_laz_file_whose_chunks_would_take_all_memory_is_refused(tmp_path, part):
     import lazrs
 
@@ -78,7 +79,8 @@ def test_a_laz_file_whose_chunks_would_take_all_memory_is_refused(tmp_path, part
             file.seek(table)
             lazrs.write_chunk_table(file, [(20, 2**30)], lazrs.LazVlr(layout))
     else:
-        overwrite(path, table + 4 if part == "count" else start - len(layout) + 12, struct.pack("<I", 2**31))
+        places = {"count": table + 4, "chunk size": start - len(layout) + 12, "points": 247}
+        overwrite(path, places[part], struct.pack("<I", 2**31))
 
     with pytest.raises(BadInput, match="table of compressed chunks"):
         read_scan(path)

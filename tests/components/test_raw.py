@@ -1,5 +1,7 @@
 """The converters of the datasets as released."""
 
+import os
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -20,8 +22,9 @@ def converted(module, raw):
 
 
 def test_scannet_gets_both_label_sets_and_later_objects_overwrite(tmp_path):
-    fields = converted(scannet, write_scannet(tmp_path))["train/scene0000_00"].fields
+    _, fields, [note] = converted(scannet, write_scannet(tmp_path))["train/scene0000_00"]
 
+    assert note.endswith("lacks them: 'not listed'.")
     assert fields["segment20"].tolist() == [0, 4, 19, -1, -1, -1]
     assert fields["segment200"].tolist() == [0, 9, 48, -1, -1, -1]
     assert fields["instance"].tolist() == [0, 1, 2, 3, 4, -1]
@@ -103,6 +106,11 @@ WRITERS = {scannet: write_scannet, scannetpp: write_scannetpp, s3dis: write_s3di
     [
         (s3dis, FLOOR, b"0 1 0 7", b"0 1 7", ", line 4: expected x y z"),
         (s3dis, FLOOR, b"1 0 0 4", b"1 nan 0 4", ", line 2: expected x y z"),
+        (s3dis, FLOOR, b"1 0 0 4", b"1 1e39 0 4", ", line 2: expected x y z within 1,000 m"),
+        (scannet, f"{SCAN}_vh_clean_2.ply", b"\0\0\x80\x3f", b"\0\0\x80\x4e", ": vertex 1 is not a point within"),
+        (scannet, f"{SCAN}.aggregation.json", b'"id": 1', b'"id": true', ", line 3: an object needs a label"),
+        pytest.param(scannet, f"{SCAN}.aggregation.json", b"[5]", b"9" * 5000, ": cannot be read as JSON", id="long"),
+        (scannet, "scannetv2-labels.combined.tsv", b"\t39", b"\t" + b"9" * 10, ", line 4: nyu40id and id must be"),
         (s3dis, FLOOR, b"5 6", b"5 256", ", line 2: expected x y z"),
         (s3dis, FLOOR, b"0 0 0 1", b"0,5 0 0 1", ", line 1: expected x y z"),
         (scannet, f"{SCAN}_vh_clean_2.ply", b"vertex 6", b"vertex 7", ": not a whole PLY file"),
@@ -126,4 +134,15 @@ def test_a_bad_record_is_named(module, file, old, new, message, tmp_path):
     path.write_bytes(path.read_bytes().replace(old, new))
 
     with pytest.raises(BadInput, match=file + message):
+        converted(module, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("module", "file"),
+    [(s3dis, FLOOR), (scannet, f"{SCAN}.aggregation.json"), (scannetpp, MAP), (scannetpp, "splits/nvs_sem_val.txt")],
+)
+def test_a_huge_file_is_refused_unread(module, file, tmp_path):
+    os.truncate(WRITERS[module](tmp_path) / file, 10**11)
+
+    with pytest.raises(BadInput, match=f"{file}: takes 100,000.0 MB"):
         converted(module, tmp_path)

@@ -7,8 +7,8 @@ from typing import Any
 
 from components.errors import BadInput
 
-# Of the header: the minor version, the count of VLRs, and the start and the count of EVLRs.
-COUNTS = struct.Struct("<25xB74xI131xQI")
+# Of the header: the minor version, the start of the points, the count of VLRs, and the start and the count of EVLRs.
+COUNTS = struct.Struct("<25xB70xII131xQI")
 VLR_BYTES, EVLR_BYTES = 54, 60
 # Writers put 50,000 points in a chunk, whatever the file holds.
 LARGEST_CHUNK = 20_000_000
@@ -17,9 +17,9 @@ LARGEST_CHUNK = 20_000_000
 def check_records(path: Path) -> None:
     """laspy reads as many records as the header counts, and takes those beyond the file's end for empty ones."""
     with path.open("rb") as file:
-        minor, count, start, extended = COUNTS.unpack(file.read(COUNTS.size).ljust(COUNTS.size, b"\0"))
+        minor, points, count, start, extended = COUNTS.unpack(file.read(COUNTS.size).ljust(COUNTS.size, b"\0"))
     end = start + extended * EVLR_BYTES if minor >= 4 and extended else 0
-    if max(count * VLR_BYTES, end) > path.stat().st_size:
+    if max(points, count * VLR_BYTES, end) > path.stat().st_size:
         raise BadInput(f"{path}: is cut short or damaged. It lacks records that its header counts")
 
 
@@ -32,7 +32,10 @@ def check_points(path: Path, header: Any) -> None:
 
 
 def _chunks_fit(path: Path, header: Any) -> bool:
-    """lazrs asks for the memory that the table names, and ends the whole process if there is not as much."""
+    """lazrs asks for the memory that the table names, and ends the whole process if there is not as much.
+
+    laspy fills as much as the header's count of points needs, before it finds that the chunks hold fewer.
+    """
     import lazrs
 
     size, layout = path.stat().st_size, lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data)
@@ -45,5 +48,6 @@ def _chunks_fit(path: Path, header: Any) -> bool:
                 return False
         file.seek(header.offset_to_point_data)
         chunks, most = lazrs.read_chunk_table(file, layout), max(header.point_count, LARGEST_CHUNK)
-        return all(points <= most for points, _ in chunks) and sum(length for _, length in chunks) <= size
+        counts, lengths = [count for count, _ in chunks], [length for _, length in chunks]
+        return max(counts, default=0) <= most and sum(counts) >= header.point_count and sum(lengths) <= size
     return True

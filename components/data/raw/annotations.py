@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from components.data.raw.release import SCAN_MEGABYTES
 from components.data.text_files import read_text
 from components.errors import BadInput
+from components.refusals import refusing
 
 LARGEST_ID = np.iinfo(np.int16).max
 
@@ -33,7 +35,7 @@ def read_annotations(segments: Path, groups: Path, id_field: str, vertices: int)
     for index, group in enumerate(_read_list(groups, "segGroups")):
         match group:
             case {"label": str(label), "segments": list(listed)} if (members := _whole_numbers(listed)) is not None:
-                if isinstance(number := group.get(id_field), int) and 0 <= number <= LARGEST_ID:
+                if type(number := group.get(id_field)) is int and 0 <= number <= LARGEST_ID:
                     yield Annotation(number, label, np.sort(order[_places(segment, np.unique(members))]))
                     continue
         raise BadInput(
@@ -50,10 +52,11 @@ def _places(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _read_list(path: Path, name: str) -> list[Any]:
-    try:
-        content = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise BadInput(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from error
+    with refusing(f"{path}: cannot be read as JSON"):
+        try:
+            content = json.loads(read_text(path, SCAN_MEGABYTES))
+        except json.JSONDecodeError as error:
+            raise BadInput(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from error
     if not isinstance(content, dict) or not isinstance(content.get(name), list):
         raise BadInput(f"{path}: has no list {name}")
     return content[name]

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from components.data.normals import estimate_normals
+from components.data.raw.release import REACH
 from components.errors import BadInput
 
 
@@ -25,8 +26,8 @@ def read_mesh(path: Path) -> dict[str, np.ndarray]:
         raise BadInput(f"{path}: holds no vertex")
     if color is None or color.dtype != np.uint8:
         raise BadInput(f"{path}: its vertices need red, green and blue, each a uchar")
-    if not (finite := np.isfinite(coord).all(axis=1)).all():
-        raise BadInput(f"{path}: vertex {finite.argmin()} is not finite")
+    if not (near := (np.abs(coord) <= REACH).all(axis=1)).all():
+        raise BadInput(f"{path}: vertex {near.argmin()} is not a point within {REACH:,} m of the origin")
     if faces.shape[1:] != (3,):
         raise BadInput(f"{path}: its faces must be triangles")
     if (outside := ((faces < 0) | (faces >= len(coord))).any(axis=1)).any():

@@ -11,6 +11,10 @@ from components.data.text_files import read_lines
 from components.errors import BadInput
 
 POINT_FIELDS = ("coord", "color", "normal")
+# Of a scan's text and JSON files.
+SCAN_MEGABYTES = 2000
+# In metres from the origin. These are rooms, so a point beyond it is damage, and chunks would be cut all the way there.
+REACH = 1000
 
 
 class Folder(NamedTuple):

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from components.data.normals import estimate_normals
-from components.data.raw.release import POINT_FIELDS, Folder, Release, Scan
+from components.data.raw.release import POINT_FIELDS, REACH, SCAN_MEGABYTES, Folder, Release, Scan
 from components.data.settings import S3DISSettings
+from components.data.text_files import check_size
 from components.errors import BadInput
 
 CLASSES = S3DISSettings.classes
@@ -46,6 +47,7 @@ def _convert(raw: Path, name: str) -> Iterator[Folder]:
 def _read_object(path: Path) -> tuple[np.ndarray, list[str]]:
     """Return (N, 6) rows, and a note for each line that was repaired."""
     try:
+        check_size(path, SCAN_MEGABYTES)
         content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from error
@@ -60,7 +62,8 @@ def _read_object(path: Path) -> tuple[np.ndarray, list[str]]:
         raise BadInput(f"{path}: holds no point")
     if (rows := _parse(lines)) is None:
         number, line = next((n, line) for n, line in enumerate(lines, 1) if line.strip() and _parse([line]) is None)
-        raise BadInput(f"{path}, line {number}: expected x y z, then r g b from 0 to 255, found {line[:80].decode()!r}")
+        expected = f"x y z within {REACH:,} m of the origin, then r g b from 0 to 255"
+        raise BadInput(f"{path}, line {number}: expected {expected}, found {line[:80].decode()!r}")
     return rows, notes
 
 
@@ -70,5 +73,6 @@ def _parse(lines: list[bytes]) -> np.ndarray | None:
         rows = np.loadtxt(lines, ndmin=2, comments=None)
     except ValueError:
         return None
-    valid = rows.shape[1] == 6 and np.isfinite(rows).all() and rows[:, 3:].min() >= 0 and rows[:, 3:].max() <= 255
+    coord, color = rows[:, :3], rows[:, 3:]
+    valid = rows.shape[1] == 6 and np.abs(coord).max() <= REACH and color.min() >= 0 and color.max() <= 255
     return rows if valid else None

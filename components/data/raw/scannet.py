@@ -13,6 +13,7 @@ from components.data.scene import UNLABELLED
 from components.data.text_files import read_table
 from components.errors import BadInput
 
+TABLE = "scannetv2-labels.combined.tsv"
 LABEL_FIELDS = ("segment20", "segment200", "instance")
 # For each class in label order, its number in the label table: under `nyu40id` for ScanNet, and `id` for ScanNet200.
 NYU40_IDS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 14, 16, 24, 28, 33, 34, 36, 39)
@@ -41,7 +42,7 @@ def release(raw: Path) -> Release:
             f"{raw} has no scannetv2_train.txt and scannetv2_val.txt, so every scan goes to train/. For the official "
             "split, copy both there from Tasks/Benchmark in ScanNet's repository and run this again to move them."
         ]
-    labels = _read_labels(raw / "scannetv2-labels.combined.tsv")
+    labels = _read_labels(raw / TABLE)
     found = [
         Scan(f"{split}/{scan}", partial(_convert, scans / scan, split, labels), formerly=f"train/{scan}")
         for scan, split in splits.items()
@@ -53,8 +54,8 @@ def _read_labels(path: Path) -> dict[str, tuple[int, ...]]:
     """Return the ScanNet label and the ScanNet200 label of each name that objects were given."""
     labels: dict[str, tuple[int, ...]] = {}
     for line, (name, *numbers) in read_table(path, ("raw_category", "nyu40id", "id"), delimiter="\t"):
-        if not all(number.isdecimal() for number in numbers):
-            raise BadInput(f"{path}, line {line}: nyu40id and id must be whole numbers, found {numbers}")
+        if not all(number.isdecimal() and len(number) < 10 for number in numbers):
+            raise BadInput(f"{path}, line {line}: nyu40id and id must be whole numbers, found {numbers!s:.80}")
         pairs = zip(map(int, numbers), (NYU40_IDS, SCANNET200_IDS), strict=True)
         labels.setdefault(name, tuple(ids.index(number) if number in ids else UNLABELLED for number, ids in pairs))
     return labels
@@ -65,6 +66,10 @@ def _convert(folder: Path, split: str, labels: dict[str, tuple[int, ...]]) -> It
     fields = read_mesh(folder / f"{scan}_vh_clean_2.ply")
     values = np.full((len(fields["coord"]), len(LABEL_FIELDS)), UNLABELLED, dtype=np.int16)
     files = folder / f"{scan}_vh_clean_2.0.010000.segs.json", folder / f"{scan}.aggregation.json"
-    for annotation in read_annotations(*files, "id", len(values)):
+    annotations = list(read_annotations(*files, "id", len(values)))
+    for annotation in annotations:
         values[annotation.rows] = (*labels.get(annotation.label, (UNLABELLED, UNLABELLED)), annotation.id)
-    yield Folder(f"{split}/{scan}", fields | dict(zip(LABEL_FIELDS, values.T, strict=True)))
+    # A table that was cut short shows in no other way.
+    unknown = sorted({annotation.label for annotation in annotations} - labels.keys())
+    notes = (f"{scan}: left unlabelled, as {TABLE} lacks them: {', '.join(map(repr, unknown))}.",) if unknown else ()
+    yield Folder(f"{split}/{scan}", fields | dict(zip(LABEL_FIELDS, values.T, strict=True)), notes)
