@@ -50,6 +50,8 @@ class Card:
             raise BadSetting("calibration", "goes together with `heads`")
         if unknown := [name for name in self.codes if name not in self.classes]:
             raise BadSetting("codes", f"{unknown[0]!r} is not one of `classes`")
+        if not isinstance(self.provenance.get("registered", []), list):
+            raise BadSetting("provenance.registered", "must be a list")
 
     @property
     def split(self) -> Classes:

@@ -10,6 +10,8 @@ from components.errors import BadInput
 from components.ranges import within
 from components.settings import BadSetting, Part, Range
 
+LONGEST_LIST = 32_767
+
 
 def decode(value: Any, hint: Any, trust_code: bool, path: str = "") -> Any:
     """Return the value of type `hint`, or raise `BadSetting`. Only with `trust_code` is a named module imported."""
@@ -29,6 +31,8 @@ def decode(value: Any, hint: Any, trust_code: bool, path: str = "") -> Any:
     if origin is Annotated:
         return decode(value, arguments[0], trust_code, path)
     if origin in (tuple, list):
+        if len(value) > LONGEST_LIST:
+            raise BadSetting(path, f"has {len(value):,} entries, and may have {LONGEST_LIST:,}")
         kinds = arguments if origin is tuple and arguments[-1] is not ... else arguments[:1] * len(value)
         return tuple(below(item, kind, index) for index, (item, kind) in enumerate(zip(value, kinds, strict=True)))
     if origin is dict:

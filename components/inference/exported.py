@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from components.errors import BadInput
 from components.inference.card import Card
@@ -41,16 +43,35 @@ def from_contents(contents: Contents, device: str = "cpu", trust_code: bool = Fa
         raise BadInput(f"{folder / CARD} is damaged: {error}") from error
     try:
         model = _build(card, contents)
-    except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
+    except (KeyError, IndexError, TypeError, ValueError, RuntimeError, MemoryError) as error:
         cause = " ".join(str(error).split())[:200]
         raise BadInput(f"{folder} is damaged: its weights do not fit {CARD}: {cause}") from error
     return Exported(card, model.to(device), contents)
 
 
+class _NoLargerThan(TorchFunctionMode):
+    """Stops the building of a network, of any kind, once it is far larger than the weights that are to fill it."""
+
+    def __init__(self, contents: Contents) -> None:
+        super().__init__()
+        arrays = [array for part in contents.parts.values() for array in part.values()]
+        # With room for what a module makes and does not save.
+        self.tensors, self.numbers = 4 * len(arrays) + 2000, 4 * sum(array.size for array in arrays) + 50_000_000
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        made = func(*args, **(kwargs or {}))
+        # torch's layers and ours start each weight so, and it takes no memory until it is filled.
+        if func is torch.empty:
+            self.tensors, self.numbers = self.tensors - 1, self.numbers - made.numel()
+            if min(self.tensors, self.numbers) < 0:
+                raise ValueError("it describes a far larger network")
+        return made
+
+
 def _build(card: Card, contents: Contents) -> Model:
     parts, zero_shot = contents.parts, None
     # Building a module draws its first weights, which must not move the caller's random numbers.
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), _NoLargerThan(contents):
         if card.heads and card.calibration:
             zero_shot = Branches.load(card.heads, parts["branches"]), card.calibration
         registered = Detectors.load(parts["registered"]) if "registered" in parts else None

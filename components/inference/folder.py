@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from components.data.text_files import read_text
 from components.errors import BadInput
 from components.refusals import refusing
 
 PRODUCT = "anyshot3d"
 FORMAT = 1
 CARD = "model.json"
+CARD_MEGABYTES = 10
 PARTS = ("segmentor", "branches", "novelty", "registered", "bank")
 
 
@@ -92,7 +94,7 @@ def _read_card(folder: Path) -> dict[str, Any]:
         cause = f"it has no {CARD}" if folder.is_dir() else "it is a file" if folder.exists() else "it does not exist"
         raise BadInput(f"{folder} is not a model folder: {cause}. `export` makes one")
     with refusing(f"{path} cannot be read"):
-        record = json.loads(path.read_bytes())
+        record = json.loads(read_text(path, CARD_MEGABYTES))
     if not isinstance(record, dict) or record.pop("product", None) != PRODUCT:
         raise BadInput(f"{path} does not describe an {PRODUCT} model")
     if (found := record.pop("format", None)) != FORMAT:

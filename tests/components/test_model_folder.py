@@ -78,6 +78,10 @@ def test_a_confidence_is_the_probability_of_the_label(folder, passes, count):
         ("segmentor.colour", True, "unknown field 'colour'"),
         ("segmentor.backbone.kind", "newnet", "has no 'newnet'"),
         ("segmentor.backbone.stem", 8, "weights do not fit model.json"),
+        ("segmentor.backbone.stem", 200_000, "describes a far larger network"),
+        ("segmentor.backbone.depths", [10**6, 1], "describes a far larger network"),
+        ("segmentor.backbone.depths", [1] * 40_000, "depths has 40,000 entries"),
+        ("provenance", {"registered": 3}, "provenance.registered must be a list"),
         ("sha256", {"../other.safetensors": ""}, "does not list the files of a model"),
     ],
 )
