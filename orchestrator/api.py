@@ -76,12 +76,14 @@ def export(
 ) -> dict[str, Any]:
     """Write the best model of the run `name` as a folder, and return what its `model.json` says of it."""
     from components.inference.folder import check_destination, write_folder
-    from orchestrator.report.find import find_run
+    from orchestrator.report.find import blaming_damage, find_run
     from orchestrator.report.model import chosen_model
 
     folder = expanded(folder)
     check_destination(folder)
-    contents = chosen_model(find_run(_places(workdir, store), name), variant)
+    found = find_run(places := _places(workdir, store), name)
+    with blaming_damage(places, [found]):
+        contents = chosen_model(found, variant)
     write_folder(folder, contents)
     return contents.record
 

@@ -34,6 +34,8 @@ class Places:
             )
         workdir = expanded(workdir).resolve()
         if store and "://" not in store:
+            if re.match(r"s3(:|//)", store, re.IGNORECASE):
+                raise BadInput("--store: a bucket's address starts with s3://. For a folder, put ./ before its name")
             store = str(expanded(store).resolve())
         for option, place in (("--workdir", str(workdir)), ("--store", store or "")):
             if JOB_SCRATCH in place:

@@ -19,5 +19,6 @@ def export(
     """Write a run's best model as one self-contained folder."""
     record = api.export(name, model, variant=variant, workdir=workdir, store=store)
     print(f"Model    {model}\nClasses  {', '.join(record['classes'])}")
-    if (score := record["provenance"]["test"]["miou_all"]) is not None:
-        print(f"Test     {score:.1f} mIoU")
+    match record["provenance"]["test"]:
+        case {"miou_all": float(score)}:
+            print(f"Test     {score:.1f} mIoU")

@@ -21,7 +21,7 @@ Attach = Annotated[bool, typer.Option(help="Attach the report of one run to its 
 def report(names: Names, workdir: Workdir = DEFAULT_WORKDIR, store: StoreUrl = None, attach: Attach = True) -> None:
     """Write a run's HTML report, or compare runs."""
     from orchestrator.places import Places
-    from orchestrator.report.find import find_run
+    from orchestrator.report.find import blaming_damage, find_run
     from orchestrator.report.page.facts import differing_settings
     from orchestrator.report.page.write import write_runs
     from orchestrator.report.summary import new_table
@@ -36,12 +36,14 @@ def report(names: Names, workdir: Workdir = DEFAULT_WORKDIR, store: StoreUrl = N
         out = folder / "report"
     else:
         out = places.workdir / "reports" / " vs ".join(run.name for run in runs)[:120]
-        settings = differing_settings(runs)
-        table = new_table(*settings.header)
-        for row in settings.rows:
-            table.add_row(*row)
-        console.print(table if settings.rows else "The runs have the same settings.")
-    page, *_ = write_runs(runs, out)
+    with blaming_damage(places, runs):
+        if len(runs) > 1:
+            settings = differing_settings(runs)
+            table = new_table(*settings.header)
+            for row in settings.rows:
+                table.add_row(*row)
+            console.print(table if settings.rows else "The runs have the same settings.")
+        page, *_ = write_runs(runs, out)
     for run in runs:
         if run.lost:
             console.print(f"Left out of {run.name}, as {run.store} no longer has them: {', '.join(sorted(run.lost))}.")

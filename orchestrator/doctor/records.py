@@ -12,7 +12,9 @@ SQLITE = "sqlite:///"
 
 def check(uri: str, name: str) -> str:
     """Say what could be done. `open_client` would create a database and an experiment, so it is not used."""
-    if uri.startswith(SQLITE) and not (file := Path(unquote(uri.removeprefix(SQLITE).partition("?")[0]))).exists():
+    file = Path(unquote(uri.removeprefix(SQLITE).partition("?")[0]))
+    # MLflow would make its tables in an empty file.
+    if uri.startswith(SQLITE) and not (file.exists() and (file.is_dir() or file.stat().st_size)):
         try_folder(str(file.parent))
         return "can be created"
     prepare()

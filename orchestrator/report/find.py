@@ -1,13 +1,15 @@
 """Finds a recorded run by its name: in the work folder, or else in the store."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from jinja2 import TemplateError
+
 from components.errors import BadInput, suggest
 from orchestrator.places import Places
-from orchestrator.report.page.runs import Run, read_experiment, read_results
+from orchestrator.report.page.runs import REWRITE, Run, read_experiment, read_results
 from orchestrator.store import results as stored
 from orchestrator.store.store import Store
 from orchestrator.store.volume import Damaged
@@ -38,12 +40,36 @@ def find_run(places: Places, name: str) -> Run:
     raise BadInput(f"NAME: there is no run {name!r} in {root} or in {store}. {suggest(wanted, [*local, *remote])}")
 
 
+@contextmanager
+def blaming_damage(places: Places, runs: Sequence[Run]) -> Iterator[None]:
+    """A run's files have no checksum, but the store's copy has. If the work fails, name a file that differs from it."""
+    try:
+        yield
+    except (AttributeError, ArithmeticError, LookupError, TypeError, ValueError, TemplateError) as error:
+        for run in runs:
+            if path := _unlike_its_copy(run, places.run_folder(run.entry)):
+                cause = f"{type(error).__name__}: {error!s:.100}"
+                raise BadInput(f"{path} is damaged ({cause}). {REWRITE}") from error
+        raise
+
+
+def _unlike_its_copy(run: Run, folder: Path) -> Path | None:
+    kept = None
+    with suppress(Damaged):
+        kept = stored.read(run.store.volume, run.entry)
+    if kept is None or kept.results != run.results:
+        return folder / "results.json"
+    return None if kept.experiment == run.experiment else folder / "experiment.yaml"
+
+
 def with_experiment(places: Places, given: str | None) -> Places:
     """For commands that read no experiment file: MLflow's experiment as given, or as the latest run here has set it."""
-    files = sorted(places.run_folder("").glob("*/experiment.yaml"), key=lambda path: path.stat().st_mtime)
+    files = [path for path in places.run_folder("").glob("*/experiment.yaml") if path.is_file()]
     if files and not given:
         with suppress(BadInput, OSError):
-            given = read_experiment(files[-1].parent).get("mlflow", {}).get("experiment")
+            match read_experiment(max(files, key=lambda path: path.stat().st_mtime).parent):
+                case {"mlflow": {"experiment": str(name)}}:
+                    given = name
     return replace(places, experiment=given or places.experiment)
 
 

@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 
 from components.errors import BadInput
 from orchestrator.cli import app
+from orchestrator.doctor import records
 from orchestrator.engine.cluster import ray_session
 from orchestrator.experiment.load import read_tree, to_experiment
 from orchestrator.places import Places
+from orchestrator.report.find import with_experiment
 from orchestrator.store.store import Store
 from orchestrator.tracking.client import open_client
 
@@ -102,6 +104,29 @@ def test_a_database_that_cannot_be_opened_is_named_without_mlflows_retries(tmp_p
 
     with pytest.raises(BadInput, match=f"cannot open {tmp_path}/mlflow.db"):
         open_client(Places.of(tmp_path))
+
+
+def test_doctor_leaves_an_empty_database_empty(tmp_path):
+    (tmp_path / "mlflow.db").touch()
+
+    assert records.check(f"sqlite:///{tmp_path}/mlflow.db", "any") == "can be created"
+    assert not (tmp_path / "mlflow.db").read_bytes()
+
+
+@pytest.mark.parametrize("text", ["", "{", "mlflow: null", "mlflow: {experiment: [1]}", None])
+def test_damaged_settings_of_the_latest_run_name_no_experiment(tmp_path, text):
+    (path := tmp_path / "runs" / "latest" / "experiment.yaml").parent.mkdir(parents=True)
+    if text is None:
+        path.symlink_to("nowhere")
+    else:
+        path.write_text(text)
+
+    assert with_experiment(places := Places.of(tmp_path), None) == places
+
+
+@pytest.mark.parametrize("address", ["s3:/bucket", "s3//bucket", "S3:bucket"])
+def test_a_mistyped_bucket_is_not_taken_for_a_folder(refusal, address):
+    assert "starts with s3://" in refusal("store", "ls", "--store", address)
 
 
 def test_a_stores_folder_may_have_a_name_that_fsspec_would_cut(tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from components.errors import BadInput
 from orchestrator.cli.app import app
 from orchestrator.report.results import FORMAT
 from tests.stored.make import NAME, USER
@@ -83,3 +84,16 @@ def test_the_model_folder_labels_as_it_did(old):
     shutil.rmtree("work")
 
     assert_labels(old, "model", "registered")
+
+
+@pytest.mark.parametrize("command", [f"report {NAME} --no-attach", f"export {NAME} exported"])
+def test_a_failure_is_blamed_on_the_results_only_if_they_differ_from_the_stores_copy(old, command, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("orchestrator.report.page.runs.Run.manifest", lambda *_: {}["a fault of ours"])
+        with pytest.raises(KeyError, match="a fault of ours"):
+            old(command)
+
+    path = Path("work", "runs", NAME, "results.json")
+    path.write_text(path.read_text().replace('"place"', '"plaze"'))
+    with pytest.raises(BadInput, match=rf"{path} is damaged \(KeyError: 'place'\)"):
+        old(command)

@@ -16,9 +16,11 @@ from orchestrator.graph.manifest import Manifest
 from orchestrator.report.results import FORMAT
 from orchestrator.store.store import Damaged, Store
 
+REWRITE = "Running the experiment again writes it anew"
 PARTS: dict[str, Any] = {
     "name": str,
     "store": str,
+    "mlflow_run_id": str | None,
     "best": dict | None,
     "searches": list,
     "trials": list,
@@ -119,7 +121,7 @@ def kinds_of(models: Sequence[Model]) -> dict[str, str]:
 
 def read_results(folder: Path) -> dict[str, Any]:
     path = folder / "results.json"
-    with refusing(f"{path} is damaged. Running the experiment again writes it anew"):
+    with refusing(f"{path} is damaged. {REWRITE}"):
         results = json.loads(path.read_bytes())
     is_ours = isinstance(results, dict) and results.get("format") == FORMAT
     if not is_ours or not all(isinstance(results.get(name, ...), kind) for name, kind in PARTS.items()):
@@ -129,7 +131,7 @@ def read_results(folder: Path) -> dict[str, Any]:
 
 def read_experiment(folder: Path) -> dict[str, Any]:
     path = folder / "experiment.yaml"
-    with refusing(message := f"{path} is missing or damaged. Running the experiment again writes it anew"):
+    with refusing(message := f"{path} is missing or damaged. {REWRITE}"):
         experiment = yaml.safe_load(path.read_bytes())
     if not isinstance(experiment, dict):
         raise BadInput(message)
