@@ -9,9 +9,6 @@ from typing import IO, Any
 
 from torch._utils import IMPORT_MAPPING, NAME_MAPPING
 
-# A magic number, a version and a description of the machine come before the contents.
-LEGACY_PICKLES = 4
-
 
 class Inert:
     """Takes any arguments and any state, and keeps none."""
@@ -37,15 +34,10 @@ class InertList:
 def stand_ins(path: Path) -> list[Callable | tuple[Callable, str]]:
     """Return a stand-in for each class and function that the file names. torch prefers its own for what it allows."""
     found: dict[str, type] = {}
-    with path.open("rb") as file:
-        if file.peek(4).startswith(b"PK\x03\x04"):
-            with zipfile.ZipFile(file) as archive:
-                folder = archive.namelist()[0].partition("/")[0]
-                with archive.open(f"{folder}/data.pkl") as contents:
-                    _Survey(contents, found).load()
-        else:
-            for _ in range(LEGACY_PICKLES):
-                _Survey(file, found).load()
+    with zipfile.ZipFile(path) as archive:
+        folder = archive.namelist()[0].partition("/")[0]
+        with archive.open(f"{folder}/data.pkl") as contents:
+            _Survey(contents, found).load()
     return [(stand_in, name) for name, stand_in in found.items()]
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from components.checkpoints.inert import stand_ins
+from components.checkpoints.legacy import read_legacy
 from components.errors import BadInput
 from components.files import local_file
 
@@ -71,6 +72,8 @@ def _contents(path: Path) -> object:
                 from safetensors.torch import load_file
 
                 return load_file(path)
+            if not file.peek(4).startswith(b"PK\x03\x04"):
+                return read_legacy(file)
             with torch.serialization.safe_globals(stand_ins(path)):
                 return torch.load(file, map_location="cpu", weights_only=True)
     except MemoryError:

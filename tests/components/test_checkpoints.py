@@ -91,7 +91,8 @@ def test_pickled_code_is_never_run(tmp_path, zipped, way):
     }[way]
     torch.save({"state_dict": network().state_dict(), "extra": call}, path, _use_new_zipfile_serialization=zipped)
 
-    if way == "system":
+    # torch refuses this name outright, and it reads the zip format.
+    if way == "system" and zipped:
         with pytest.raises(BadInput, match=r"model\.pth cannot be read.*system"):
             read_tensors(path)
     else:
@@ -116,9 +117,23 @@ def test_a_file_that_was_cut_short_is_refused(tmp_path, kind, share):
         read_tensors(path)
 
 
+@FORMATS
+def test_views_parameters_and_every_type_are_read_as_they_were_saved(tmp_path, zipped):
+    whole, types = (
+        torch.arange(24.0).view(4, 6),
+        (torch.float16, torch.bfloat16, torch.float64, torch.int32, torch.bool),
+    )
+    tensors = {"view": whole[1:, ::2].T, "parameter": nn.Parameter(whole), "empty": torch.zeros(0, 3)}
+    tensors |= {str(dtype): whole.to(dtype) for dtype in types}
+    torch.save({"model": tensors}, tmp_path / "model.pth", _use_new_zipfile_serialization=zipped)
+
+    torch.testing.assert_close(read_tensors(tmp_path / "model.pth"), tensors, rtol=0, atol=0)
+
+
+@FORMATS
 @pytest.mark.parametrize(("stored", "cause"), [(network(), "Save the network's state_dict"), ({"a": 1}, "no tensors")])
-def test_a_file_without_named_tensors_is_refused(tmp_path, stored, cause):
-    torch.save(stored, tmp_path / "model.pth")
+def test_a_file_without_named_tensors_is_refused(tmp_path, stored, cause, zipped):
+    torch.save(stored, tmp_path / "model.pth", _use_new_zipfile_serialization=zipped)
 
     with pytest.raises(BadInput, match=cause):
         read_tensors(tmp_path / "model.pth")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import kstest
+from scipy.stats import kstest, norm
 
 from components.data.classes import relabel
 from components.data.elastic import distort
@@ -107,7 +107,7 @@ def test_elastic_distortion_moves_neighbours_together():
 def test_noise_is_gaussian_clipped_and_independent():
     add_noise(values := np.ones((100_001, 3), np.float32), 2, np.random.default_rng(0))
 
-    assert kstest(values.ravel(), "norm", (1, 2)).pvalue > 0.01
+    assert kstest(values.ravel(), norm(1, 2).cdf).pvalue > 0.01
     assert np.abs(values - 1).max() == 8
     np.testing.assert_allclose(np.corrcoef(values.T), np.eye(3), atol=0.01)
 
