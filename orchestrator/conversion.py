@@ -67,6 +67,7 @@ def resume(release: Release, out: Path) -> list[Scan]:
 
 def convert(scans: list[Scan], out: Path, workers: int) -> Generator[Converted]:
     """Yield each scan as it ends. A bad one does not stop the others."""
+    workers = max(1, min(workers, len(scans)))
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), initializer=_follow_parent)
     try:
         for future in as_completed([pool.submit(_convert_one, scan, out) for scan in scans]):

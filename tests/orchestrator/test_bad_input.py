@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from components.errors import BadInput
 from orchestrator.cli import app
+from orchestrator.conversion import convert
 from orchestrator.doctor import records
 from orchestrator.engine.cluster import ray_session
 from orchestrator.experiment.load import read_tree, to_experiment
@@ -104,6 +105,10 @@ def test_a_database_that_cannot_be_opened_is_named_without_mlflows_retries(tmp_p
 
     with pytest.raises(BadInput, match=f"cannot open {tmp_path}/mlflow.db"):
         open_client(Places.of(tmp_path))
+
+
+def test_prepare_takes_any_number_of_workers(tmp_path):
+    assert not list(convert([], tmp_path, 10**12))
 
 
 def test_doctor_leaves_an_empty_database_empty(tmp_path):
