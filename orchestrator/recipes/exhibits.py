@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from components.data.codes import codes_of
 from components.data.settings import Folders
@@ -18,8 +18,8 @@ EXPORTABLE = "orchestrator.steps.evaluate:run"
 def exhibits(steps: Steps, used: Collection[str], test: Step) -> tuple[Step, ...]:
     """`used` names the optional sections that the recipe reads."""
     shown = [steps.step("show_scenes", "task", {}, {name: steps.test[name] for name in ("points", "truth")})]
-    if "labels" in used:
-        shown.append(_pseudo_labels(steps))
+    if "labels" in used and steps.teacher:
+        shown.append(steps.teacher.audit())
     if "finetune" in used and (mix := steps.experiment.finetune.mix):
         settings = {"mix": mix, "seed": steps.experiment.seed, "num_examples": steps.num_examples}
         # On the actor that has imported the mixes already.
@@ -35,22 +35,3 @@ def _bank(steps: Steps, weights: Output) -> Step:
     inputs = {"weights": weights, "points": train["points"], "given": train["labels"]}
     field = Path(data.label_file).stem if isinstance(data, Folders) else getattr(data, "label_field", None)
     return steps.step("bank", "segmentor", settings | {"codes": codes_of(data), "label_field": field}, inputs)
-
-
-def _pseudo_labels(steps: Steps) -> Step:
-    train, labels = steps.taught, steps.experiment.labels
-    if steps.probes:
-        inputs = {"points": train["points"], "given": train["labels"], "truth": train["truth"]}
-        settings: dict[str, Any] = {"num_base": len(steps.classes.base), "num_classes": len(steps.seen)}
-        function, inputs = "orchestrator.steps.show_labels:probe", inputs | {"pseudo": steps.labels["labels"]}
-        return steps.step("show_labels", "segmentor", settings, inputs, function=function, cost=train.cost)
-    vlm = steps.vlm
-    settings = {"vlm": vlm.settings, "num_base": len(steps.classes.base)}
-    inputs = {"weights": vlm.weights, "text": vlm.text}
-    inputs |= {"points": train["points"], "given": train["labels"], "truth": train["truth"]}
-    if labels.teacher == "online":
-        settings, inputs = settings | {"labels": labels}, inputs | {"support": steps.support["shots"]}
-    else:
-        inputs |= {"features": vlm.features(train), "pseudo": steps.labels["labels"]}
-    function = f"orchestrator.steps.show_labels:{labels.teacher}"
-    return steps.step("show_labels", "vlm", settings, inputs, function=function, cost=train.cost)

@@ -5,7 +5,6 @@ from operator import attrgetter
 
 from components.settings import BadSetting
 from orchestrator.experiment.settings import Experiment
-from orchestrator.recipes.label_steps import GFS_VL_LABELS
 from orchestrator.recipes.pipeline import Pipeline
 from orchestrator.recipes.settings import Recipe, SemAbc
 from orchestrator.recipes.sources import Sources
@@ -52,7 +51,7 @@ def few_shot_steps(experiment: Experiment, sources: Sources) -> Steps:
 def _pipeline(steps: Steps) -> Pipeline:
     used = ["text", *ZERO_SHOT_SECTIONS] if steps.classes.zero_shot else []
     used += ["support"] if steps.classes.few_shot else []
-    used += ["labels"] if steps.has_teacher else []
+    used += ["labels"] if steps.teacher else []
     if steps.new:
         used += ["finetune", *(["vlm", "text"] if steps.experiment.vlm else [])]
     pipeline = steps.pipeline(steps.evaluate, used)
@@ -66,6 +65,6 @@ def _pipeline(steps: Steps) -> Pipeline:
 
 def _ignored(steps: Steps) -> list[str]:
     """Return the settings that have been changed from their defaults, and that only the papers' methods read."""
-    fields: tuple[str, ...] = GFS_VL_LABELS if steps.probes and steps.new else ()
+    fields = steps.teacher.unread if steps.teacher else ()
     fields += WORD_VECTORS if steps.classes.distilled and not steps.classes.zero_shot else ()
     return [field for field in fields if attrgetter(field)(steps.experiment) != attrgetter(field)(Experiment)]

@@ -1,33 +1,30 @@
 """Scoring on training scenes: those that a search borrows and gives back for the test, or a cross-validation's."""
 
 from dataclasses import replace
-from typing import Any
 
+from components.data.settings import Folders
 from orchestrator.experiment.settings import Experiment
 from orchestrator.recipes.pipeline import Pipeline
 
 
 def held_out(experiment: Experiment) -> int:
     """Return how many training places serve as `tune`. Only some datasets can lend any."""
-    return getattr(experiment.data, "hold_out", 0)
+    return experiment.data.hold_out if isinstance(experiment.data, Folders) else 0
 
 
 def folds(experiment: Experiment) -> int | None:
-    return getattr(experiment.data, "folds", None)
+    return experiment.data.folds if isinstance(experiment.data, Folders) else None
 
 
 def on_fold(experiment: Experiment, seed: int) -> Experiment:
-    """In a cross-validation that names no fold, return the settings on that of the seed."""
-    data: Any = experiment.data
-    if not folds(experiment) or data.fold is not None:
-        return experiment
-    return replace(experiment, data=replace(data, fold=seed % data.folds))
+    data = experiment.data
+    return replace(experiment, data=data.on_fold(seed)) if isinstance(data, Folders) else experiment
 
 
 def refitted(experiment: Experiment) -> Experiment:
     """Return the same settings, trained on the whole training split."""
-    data: Any = experiment.data
-    return replace(experiment, data=replace(data, hold_out=0)) if held_out(experiment) else experiment
+    data = experiment.data
+    return replace(experiment, data=data.undivided()) if isinstance(data, Folders) else experiment
 
 
 def hold_out_notices(pipeline: Pipeline, experiment: Experiment, refit: bool) -> list[str]:

@@ -17,12 +17,11 @@ from orchestrator.recipes.checkpoints import imported_segmentor
 from orchestrator.recipes.embeddings import class_embeddings
 from orchestrator.recipes.exhibits import exhibits
 from orchestrator.recipes.folder_steps import check_inputs, examples_step, point_fields
-from orchestrator.recipes.label_steps import GFS_VL_LABELS, labels_step, observers
 from orchestrator.recipes.own_files import own_files
 from orchestrator.recipes.pipeline import Pipeline
-from orchestrator.recipes.refit import held_out
 from orchestrator.recipes.sources import MISSING, Sources
 from orchestrator.recipes.support_step import support_step
+from orchestrator.recipes.teachers import TeacherSteps, teacher_of
 from orchestrator.recipes.vlm_steps import VLMSteps, vlm_steps
 
 # A step of the generator or of the heads, measured in training crops.
@@ -54,14 +53,15 @@ class Steps:
         """`evaluate` makes the step that scores some scenes, and `used` names the optional sections that are read."""
         score = evaluate("score", self.tune) if self.tune else None
         unused = tuple(section for section in OPTIONAL_SECTIONS if section not in used)
-        unused += GFS_VL_LABELS if self.probes else ()
+        teacher = self.teacher if "labels" in used else None
+        unused += teacher.unread if teacher else ()
         vlm = self.vlm.description if "vlm" in used else None
         pipeline = Pipeline(self.classes, score, evaluate("test", self.test), self.tune, self.test, unused, vlm)
         pipeline = replace(
             pipeline,
             exhibits=partial(exhibits, self, used, pipeline.test),
             rungs=self.rungs if "finetune" in used else dict,
-            observers=partial(observers, self) if "labels" in used and not self.probes else dict,
+            observers=teacher.observers if teacher else dict,
         )
         if self.inductive and self.experiment.pretrain.checkpoint:
             return pipeline.with_notices("The imported encoder may have been trained on unseen classes' points.")
@@ -97,10 +97,6 @@ class Steps:
         """The classes that fine-tuning adds."""
         return self.classes.few_shot + self.classes.distilled
 
-    @property
-    def probes(self) -> bool:
-        return self.experiment.labels.probe is not None
-
     @cached_property
     def train(self) -> Step:
         return self.scenes("train")
@@ -125,8 +121,7 @@ class Steps:
         data = self.experiment.data
         source = self.sources.scenes(data, "tune")
         # Until the data is there, its settings say whether it will have such scenes.
-        named = getattr(data, "tune", True) or getattr(data, "tune_share", 0)
-        expected = source.digest == MISSING and (named or held_out(self.experiment))
+        expected = source.digest == MISSING and data.names_tune
         return self.scenes("tune") if source.scenes or expected else None
 
     @cached_property
@@ -146,8 +141,8 @@ class Steps:
         return vlm_steps(self)
 
     @cached_property
-    def labels(self) -> Step:
-        return labels_step(self)
+    def teacher(self) -> TeacherSteps | None:
+        return teacher_of(self)
 
     @cached_property
     def pretrain(self) -> Step:
@@ -167,14 +162,10 @@ class Steps:
     def finetune_links(self) -> dict[int, Step]:
         experiment, settings = self.experiment, {"num_new": len(self.new), "num_examples": self.num_examples}
         inputs = {"base": self.pretrain["weights"], "points": self.taught["points"]} | self.given
-        if not experiment.vlm or self.probes or experiment.labels.teacher == "cached":
-            return chain(self, "finetune", experiment.finetune, settings, inputs | self._pseudo)
-        if not self.vlm.online:
-            raise BadSetting("labels.teacher", "features that were computed elsewhere can only teach as `cached`")
-        teacher = {"vlm": self.vlm.settings, "labels": experiment.labels}
-        inputs |= {"vlm_weights": self.vlm.weights, "text": self.vlm.text}
-        function = "orchestrator.steps.finetune_online:run"
-        return chain(self, "finetune", experiment.finetune, settings | teacher, inputs, function=function)
+        if self.teacher is None:
+            return chain(self, "finetune", experiment.finetune, settings, inputs)
+        function, own, read = self.teacher.finetuning()
+        return chain(self, "finetune", experiment.finetune, settings | own, inputs | read, function=function)
 
     def rungs(self) -> dict[int, Step]:
         # The segmentor knows no zero-shot class, so their points count for nothing here.
@@ -256,11 +247,7 @@ class Steps:
 
     @property
     def _pseudo(self) -> dict[str, Output]:
-        return {"pseudo": self.labels["labels"]} if self.has_teacher else {}
-
-    @property
-    def has_teacher(self) -> bool:
-        return bool(self.new and (self.experiment.vlm or self.probes))
+        return {"pseudo": self.teacher.labels} if self.teacher else {}
 
     def per_scene(self, scenes: int, *args: Any, **more: Any) -> Step:
         """Return a step that does the same to each of some scenes, and so can be spread over devices."""

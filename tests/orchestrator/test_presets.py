@@ -167,6 +167,13 @@ def test_erasing_hides_whole_cubes_of_the_training_labels_and_nothing_else(compu
     assert whole["test"].inputs["truth"].step.id == erased["test"].inputs["truth"].step.id
 
 
+def test_a_cross_validation_can_be_planned_with_a_search_before_its_data_is_there(study):
+    found = study("data={dataset: scannet, folds: 3}", "classes=gfs_vl", "vlm=null")
+
+    assert found.trials[0].pipeline.score
+    assert "data.root" in str(found.missing)
+
+
 def test_the_seeds_score_each_place_once_on_models_that_never_saw_it_and_leave_test_unread(compute, study, tmp_path):
     root = write_benchmark("scannet", tmp_path / "scans", points=500)
     shared = ("data={dataset: scannet, folds: 3}", f"data.root={root}", "classes=gfs_vl", "vlm=null", "search=null")
