@@ -123,7 +123,7 @@ def epochs(name: str, backbone: Backbone, settings: Finetune, scenes: int, devic
     def side(kind: type[Crops], teacher: Teacher) -> Work:
         crops = kind(taught.scenes, taught.given, settings, segmentor.voxel_size, 0, mix)
         task = finetune_task(deepcopy(segmentor), crops, teacher, settings)
-        return lambda: train(task, lambda done, state: None, team=Team(loaders=loaders))["curve/loss"]
+        return lambda: train(task, team=Team(loaders=loaders))["curve/loss"]
 
     ours = side(Crops, CachedTeacher(labels))
     peer = side(PlainCrops, PlainTeacher(taught.vlm, taught.text, taught.prototypes))

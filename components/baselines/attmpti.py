@@ -11,10 +11,10 @@ from components.backbones.inputs import Voxels
 from components.backbones.settings import Network
 from components.baselines.early import early_and_late
 from components.baselines.episodes import EpisodeStream
-from components.baselines.nearest import distances_by_chunk
 from components.baselines.settings import Propagation
 from components.baselines.training import targets, updaters
 from components.errors import BadInput
+from components.nearest import distances_by_chunk
 from components.prototypes import farthest_points, group_means
 from components.training.loop import Losses, Task
 from components.training.losses import cross_entropy

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from components.baselines.nearest import distances_by_chunk
+from components.nearest import distances_by_chunk
 from components.prototypes import squared_distances_from
 
 CHUNK = 4096

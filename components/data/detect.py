@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from components.data.pointcept import read_array
+from components.data.array_files import read_array
 from components.data.settings import FOLDER_DATASETS
 from components.errors import BadInput
 

@@ -1,10 +1,10 @@
 """A file of labels that lies beside a scan."""
 
-import io
 from pathlib import Path
 
 import numpy as np
 
+from components.data.array_files import read_array
 from components.data.text_files import read_text
 from components.refusals import refusing
 
@@ -13,7 +13,7 @@ def read_values(path: Path) -> np.ndarray:
     kinds = "a .npy array of numbers, a SemanticKITTI .label file, or text with one number on each line"
     with refusing(f"{path}: cannot be read as labels, which are {kinds}"):
         if path.suffix.lower() == ".npy":
-            values = np.lib.format.read_array(io.BytesIO(path.read_bytes()), allow_pickle=False)
+            values = read_array(path)
             if values.dtype.kind not in "biuf":
                 raise ValueError(f"it holds {values.dtype}")
             return values

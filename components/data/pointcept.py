@@ -7,6 +7,7 @@ from typing import get_args
 
 import numpy as np
 
+from components.data.array_files import read_array
 from components.data.classes import relabel
 from components.data.places import place_of
 from components.data.reader import Record
@@ -14,9 +15,7 @@ from components.data.settings import Folders, Split
 from components.data.support_lists import listed_scenes
 from components.data.text_files import posix, read_lines
 from components.errors import BadInput, suggest
-from components.files import local_file
 from components.randomness import derive
-from components.refusals import refusing
 from components.settings import BadSetting
 
 NORMALS = "normal.npy"
@@ -166,11 +165,6 @@ def read_class_names(path: Path) -> tuple[str, ...]:
     if not (names := tuple(text for _, text in read_lines(path))):
         raise BadInput(f"{path}: names no class")
     return names
-
-
-def read_array(path: Path) -> np.ndarray:
-    with local_file(path) as copy, refusing(f"{path}: not a readable .npy file"), copy.open("rb") as file:
-        return np.lib.format.read_array(file, allow_pickle=False)
 
 
 def _read_field(path: Path, columns: int, rows: int | None = None) -> np.ndarray:

@@ -20,6 +20,8 @@ from components.transfer import staged
 def finetune_task(segmentor: Segmentor, crops: Crops, teacher: Teacher | None, settings: Finetune) -> Task:
     """Train the backbone and both heads. With no teacher, the given labels alone teach."""
     device = segmentor.device
+    # One is asked on the host, ahead of time. The other needs the device, and so the training's own thread.
+    cached, live = (teacher, None) if isinstance(teacher, CachedTeacher) else (None, teacher)
 
     @Ahead
     def inputs(group: int) -> tuple[list[Sample], Voxels, Tensor, Tensor]:
@@ -27,14 +29,14 @@ def finetune_task(segmentor: Segmentor, crops: Crops, teacher: Teacher | None, s
         batch = crops.batch(group)
         samples = [crop for crop, _ in batch]
         known = given = staged([crop.label for crop in samples], device, torch.int64)
-        if isinstance(teacher, CachedTeacher):
-            known = staged([teacher.targets(crop) for crop in samples], device, torch.int64)
+        if cached:
+            known = staged([cached.targets(crop) for crop in samples], device, torch.int64)
         return samples, segmentor.stage(batch), given, known
 
     def losses(group: int) -> Losses:
         samples, voxels, given, target = inputs(group)
-        if teacher and not isinstance(teacher, CachedTeacher):
-            target = torch.cat([teacher.targets(crop) for crop in samples])
+        if live:
+            target = torch.cat([live.targets(crop) for crop in samples])
         if (target == UNLABELLED).all():
             return {}
         given, target = (label.to(device, non_blocking=True) for label in (given, target))

@@ -39,5 +39,5 @@ def fit_probe(traits: Tensor, label: Tensor, num_classes: int, seed: int) -> Pro
         rows = order[starts + torch.randint(len(label), (len(present), CLASS_ROWS), device=label.device) % sizes]
         return {"loss": functional.cross_entropy(probe(traits[rows.flatten()]), label[rows.flatten()])}
 
-    train(Task(probe, [Updater(probe.parameters(), OPTIMISER)], losses, STEPS, seed), lambda done, state: None)
+    train(Task(probe, [Updater(probe.parameters(), OPTIMISER)], losses, STEPS, seed))
     return probe.eval()

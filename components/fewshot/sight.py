@@ -1,6 +1,7 @@
-"""One scene as the probe teacher sees it."""
+"""One scene as the probe teacher and novelty see it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -16,23 +17,23 @@ from components.transfer import sent
 
 @dataclass(frozen=True)
 class Sight:
-    """On the M voxels of the base segmentor. Classes are numbered as in the model, with the base classes first."""
+    """On the M voxels of a segmentor. Classes are numbered as in the model, with the base classes first."""
 
     traits: Tensor
-    """(M, T): the base segmentor's, and then the VLM's compact features."""
+    """(M, T): the segmentor's, and then any VLM's compact features."""
     cosines: Tensor | None
     """(M, C) between the VLM's features and the class names, where there is a VLM."""
     level: Level
     voxel: Tensor
     """(N,) int64: each point's voxel."""
     given: Tensor
-    """(N,) int64: each point's base label, or -1."""
+    """(N,) int64: each point's given label, or -1."""
 
     def count(self, points: Tensor | slice = slice(None)) -> Tensor:
         """Return as (M,) floats how many of the points, given as a mask or as indices, each voxel has."""
-        return torch.bincount(self.voxel[points], minlength=len(self.traits)).float()
+        return Features(self.traits, self.voxel).count(points)
 
-    @property
+    @cached_property
     def unlabelled(self) -> Tensor:
         return self.count(self.given == UNLABELLED)
 
@@ -47,11 +48,11 @@ class Sight:
 
 
 @torch.no_grad()
-def look(base: Segmentor, scene: Scene, given: Tensor, vlm: tuple[Tensor, Features, Tensor] | None) -> Sight:
+def look(model: Segmentor, scene: Scene, given: Tensor, vlm: tuple[Tensor, Features, Tensor] | None = None) -> Sight:
     """`vlm` has its compact features, the same when lifted, and the (C, D) class embeddings."""
-    voxels, rows = base.whole(scene)
-    level, voxel = Level(voxels.sites), sent(rows, base.device, torch.int64)
-    found = traits(base.eval().backbone, voxels, level)
+    voxels, rows = model.whole(scene)
+    level, voxel = Level(voxels.sites), sent(rows, model.device, torch.int64)
+    found = traits(model.eval().backbone, voxels, level)
     if vlm is None:
         return Sight(found, None, level, voxel, given)
     compact, lifted, text = vlm

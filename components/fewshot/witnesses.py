@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from components.nearest import distances_by_chunk
+
 NEAREST, CHUNK = 9, 8192
 
 
@@ -27,5 +29,6 @@ class Witnesses:
     def belief(self, traits: Tensor) -> Tensor:
         """Return the (M,) share of genuine ones among the witnesses nearest to each of (M, T) traits."""
         count = min(NEAREST, len(self.traits))
-        nearest = [torch.cdist(rows, self.traits).topk(count, largest=False).indices for rows in traits.split(CHUNK)]
+        chunks = distances_by_chunk(traits, self.traits, self.traits.square().sum(dim=1), CHUNK)
+        nearest = [distances.topk(count, largest=False).indices for _, distances in chunks]
         return self.genuine[torch.cat(nearest)].mean(dim=1)

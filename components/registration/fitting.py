@@ -49,7 +49,7 @@ def fit(inside: Rows, outside: Sequence[Rows], seed: int) -> Detectors:
         alarms = torch.stack([loss_on(rows, 2 * ROWS // len(outside), -1) for rows in outside]).mean()
         return {"loss": MISS * loss_on(inside, ROWS, 1) + alarms}
 
-    train(Task(detectors, [Updater(detectors.parameters(), OPTIMISER)], losses, STEPS, seed), lambda done, state: None)
+    train(Task(detectors, [Updater(detectors.parameters(), OPTIMISER)], losses, STEPS, seed))
     detectors.requires_grad_(False)
     detectors.hidden_weight.div_(scale[:, None])
     detectors.hidden_bias.sub_(mean[None] @ detectors.hidden_weight)

@@ -17,6 +17,6 @@ def imagined(feat: Tensor, label: Tensor, text: Tensor, num_known: int, seed: in
     """Return (C, ROWS, d) features for (C, D) embeddings, of which the first classes have (R, d) real ones."""
     torch.manual_seed(seed)
     generator = Generator(SETTINGS, text.shape[1], feat.shape[1])
-    train(generator_task(generator, feat, label, text, num_known, SETTINGS, seed), lambda done, state: None)
+    train(generator_task(generator, feat, label, text, num_known, SETTINGS, seed))
     with torch.no_grad():
         return generator(text, ROWS)

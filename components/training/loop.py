@@ -51,7 +51,7 @@ class Monitor(Protocol):
 
 def train(
     task: Task,
-    monitor: Monitor,
+    monitor: Monitor = lambda done, state: None,
     state: Mapping[str, np.ndarray] | None = None,
     end: int | None = None,
     team: Team | None = None,

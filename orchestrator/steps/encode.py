@@ -7,7 +7,7 @@ from components.zeroshot.bank import draw_rows
 from components.zeroshot.settings import Bank
 from orchestrator.graph.context import Artifact, Context, Making, Shard, Shards
 from orchestrator.steps.segmentors import resident_segmentor
-from orchestrator.steps.views import as_labels, as_scenes, as_shots
+from orchestrator.steps.views import as_scenes, as_taught
 
 
 def run(
@@ -23,8 +23,7 @@ def run(
     pseudo: Artifact | None = None,
 ) -> Shards:
     model = resident_segmentor(context, segmentor, weights)
-    # The teacher's targets already hold the given labels.
-    labels = as_labels(pseudo or given, as_shots(support), field="target" if pseudo else "label")
+    labels = as_taught(given, support, pseudo)
 
     def encode_scene(index: int) -> Making[None]:
         if index < len(points):

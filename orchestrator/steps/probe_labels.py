@@ -13,10 +13,9 @@ from components.vlm.settings import VLM
 from orchestrator.graph.context import Artifact, Context, Shard, Shards
 from orchestrator.steps.segmentors import resident_segmentor
 from orchestrator.steps.shown import covering_scenes
+from orchestrator.steps.sights import keeping
 from orchestrator.steps.views import as_labels, as_scenes, as_shots
 from orchestrator.steps.vlms import resident_vlm
-
-KEPT_BYTES = 500_000_000
 
 
 @torch.no_grad()
@@ -35,12 +34,10 @@ def run(
 ) -> Shards:
     """With a `vlm`, `seen` has its `weights`, `features` and `text`."""
     model, shots = resident_segmentor(context, segmentor, base, role="base"), as_shots(support)
-    kept: dict[int, Sight] = {}
     done = 0  # scenes labelled, which stays 0 while the teacher learns
 
+    @keeping
     def sight_of(index: int) -> Sight:
-        if index in kept:
-            return kept[index]
         theirs = None
         context.progress(done / len(given))
         if vlm:
@@ -48,11 +45,7 @@ def run(
             compact = torch.tensor(shard["feat"], device=context.device)
             theirs = compact, lifted(resident_vlm(context, vlm, seen["weights"]), compact, shard["voxel"]), text
         labels = sent(as_labels(given)[index], model.device, torch.int64)
-        sight = look(model, as_scenes(points)[index], labels, theirs)
-        # Each round goes through the same scenes again.
-        if sum(own.nbytes for own in (sight, *kept.values())) <= KEPT_BYTES:
-            kept[index] = sight
-        return sight
+        return look(model, as_scenes(points)[index], labels, theirs)
 
     scenes = sorted({*covering_scenes(as_labels(given), model.num_classes), *(shot.scene for shot in shots)})
     teacher = ProbeTeacher(sight_of, scenes, shots, model.num_classes, num_classes, probe, derive(seed, "labels"))

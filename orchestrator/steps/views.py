@@ -41,3 +41,8 @@ def as_shots(support: Artifact | None) -> list[Shot]:
 
 def as_labels(labels: Artifact, shots: Sequence[Shot] = (), field: str = "label") -> Sequence[np.ndarray]:
     return Lazy(len(labels), lambda index: with_shots(labels[index][field], index, shots))
+
+
+def as_taught(given: Artifact, support: Artifact | None, pseudo: Artifact | None) -> Sequence[np.ndarray]:
+    """Return all that is known of each training scene. A teacher's targets already hold the given labels."""
+    return as_labels(pseudo or given, as_shots(support), field="target" if pseudo else "label")

@@ -155,7 +155,7 @@ def test_fine_tuning_moves_the_weights_and_not_the_norms_statistics(rooms):
     model.prototypes.data.normal_()
     before = {name: tensor.clone() for name, tensor in model.state_dict().items()}
     tuning = Distillation(steps=2, batch_size=1, crop=100, optimiser=Optimiser(rate=0.01))
-    train(pifs.tuning_task(model, *rooms, tuning, 0), lambda done, state: None)
+    train(pifs.tuning_task(model, *rooms, tuning, 0))
     moved = {name for name, tensor in model.state_dict().items() if not tensor.equal(before[name])}
 
     assert moved == {name for name, _ in model.named_parameters()}

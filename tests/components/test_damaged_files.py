@@ -99,7 +99,7 @@ def test_a_label_file_that_holds_no_numbers_is_refused(tmp_path, write):
     with (tmp_path / "labels.npy").open("wb") as file:
         write(file)
 
-    with pytest.raises(BadInput, match=r"labels\.npy: cannot be read as labels"):
+    with pytest.raises(BadInput, match=r"labels\.npy: (not a readable \.npy file|cannot be .* holds <U4)"):
         read_values(tmp_path / "labels.npy")
 
 

@@ -192,7 +192,7 @@ def tuning(device, backbone=SPUNET, classes=2, teacher="cached", **settings):
 
 
 def curve(task, loaders=0):
-    return train(task, lambda done, state: None, team=Team(loaders=loaders))["curve/loss"]
+    return train(task, team=Team(loaders=loaders))["curve/loss"]
 
 
 @pytest.mark.parametrize("backbone", [SPUNET, PTV3], ids=["spunet", "ptv3"])
