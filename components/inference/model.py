@@ -55,16 +55,20 @@ class Model:
 
     def _probabilities(self, voxels: Voxels) -> Tensor:
         if self.registered is None and self.familiar is None:
-            return self.own_scores(self.segmentor.backbone(voxels))
+            return self._head_scores(self.segmentor.backbone(voxels))
         level = Level(voxels.sites)
         found = traits(self.segmentor.backbone, voxels, level)
-        scores = self.own_scores(feat := found[:, : self.segmentor.width].contiguous())
-        if self.familiar:
-            scores = self.familiar.shift(scores.float(), self.segmentor.classify(feat), found, level)
+        scores = self.own_scores(found, level)
         return self.registered.extend(scores, found, level) if self.registered else scores
 
-    def own_scores(self, feat: Tensor) -> Tensor:
-        """Return (M, C) scores of the classes that the run taught, for the backbone's (M, width) features."""
+    def own_scores(self, found: Tensor, level: Level | None = None) -> Tensor:
+        """Return (M, C) scores of the classes that the run taught, for (M, T) traits."""
+        scores = self._head_scores(feat := found[:, : self.segmentor.width].contiguous())
+        if self.familiar is None:
+            return scores
+        return self.familiar.shift(scores.float(), self.segmentor.classify(feat), found, level)
+
+    def _head_scores(self, feat: Tensor) -> Tensor:
         if self.zero_shot is None:
             return self.segmentor.classify(feat).softmax(dim=1)
         branches, calibration = self.zero_shot

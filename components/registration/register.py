@@ -177,6 +177,6 @@ def _known_rows(exported: Exported) -> tuple[Tensor, Tensor]:
     """Return the bank's (R, T) traits and (R,) classes. An unlabelled row counts if it is taken for a novel class."""
     bank, model = exported.contents.parts["bank"], exported.model
     traits, label = torch.tensor(bank["traits"]).float(), torch.tensor(bank["label"]).long()
-    guess = model.own_scores(traits[:, : model.segmentor.width].to(model.segmentor.device)).argmax(dim=1).cpu()
+    guess = model.own_scores(traits.to(model.segmentor.device)).argmax(dim=1).cpu()
     label = torch.where((label == UNLABELLED) & (guess >= exported.card.kinds.count("base")), guess, label)
     return traits[label != UNLABELLED], label[label != UNLABELLED]

@@ -54,17 +54,21 @@ class Familiar(nn.Module):
             familiar.whitening[number] = torch.linalg.cholesky(covariance).inverse().T
         return familiar.to(traits.device)
 
-    def strangeness(self, traits: Tensor, seen: Tensor, level: Level) -> Tensor:
+    def strangeness(self, traits: Tensor, seen: Tensor, level: Level | None) -> Tensor:
         """Return the (M,) distance of the voxels from the class that their (M, S) scores give them, smoothed."""
         best, distance = seen.argmax(dim=1), traits.new_zeros(len(traits))
         for number in best.unique().tolist():
             rows = best == number
             distance[rows] = ((traits[rows] - self.means[number]) @ self.whitening[number]).norm(dim=1)
-        return smoothed(distance[:, None], level, int(self.smoothing))[:, 0]
+        return self._smoothed(distance[:, None], level)[:, 0]
 
-    def shift(self, scores: Tensor, seen: Tensor, traits: Tensor, level: Level) -> Tensor:
+    def shift(self, scores: Tensor, seen: Tensor, traits: Tensor, level: Level | None) -> Tensor:
         """Move (M, C) scores to the zero-shot classes where voxels are strange. Those keep their own proportions."""
         chance = (STEEPNESS * (self.strangeness(traits, seen, level) / self.bar - 1)).sigmoid()[:, None]
         named = functional.normalize(scores[:, len(self.means) :].clamp(min=1e-30), p=1, eps=0)
-        named = functional.pad(smoothed(named, level, int(self.smoothing)), (len(self.means), 0))
+        named = functional.pad(self._smoothed(named, level), (len(self.means), 0))
         return torch.lerp(scores, named, chance)
+
+    def _smoothed(self, values: Tensor, level: Level | None) -> Tensor:
+        """Rows with no level, as those of a bank, have no neighbours."""
+        return values if level is None else smoothed(values, level, int(self.smoothing))
