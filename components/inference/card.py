@@ -55,11 +55,10 @@ class Card:
 
     @property
     def split(self) -> Classes:
-        """The classes as scoring takes them. Each keeps its index, so a registered one may join an earlier kind."""
-        base = self.kinds.count("base")
-        named, unseen = (
-            min((index for index, kind in enumerate(self.kinds) if kind in kinds), default=len(self.classes))
-            for kinds in (("distilled", "zero_shot", "name"), ("zero_shot", "name"))
-        )
-        own = self.classes
-        return Classes(base=own[:base], few_shot=own[base:named], distilled=own[named:unseen], zero_shot=own[unseen:])
+        """The classes by kind. Those registered from examples count as few-shot, and those by name as zero-shot."""
+
+        def of(*kinds: Kind) -> tuple[str, ...]:
+            return tuple(name for name, kind in zip(self.classes, self.kinds, strict=True) if kind in kinds)
+
+        few_shot, zero_shot = of("few_shot", "examples"), of("zero_shot", "name")
+        return Classes(base=of("base"), few_shot=few_shot, distilled=of("distilled"), zero_shot=zero_shot)

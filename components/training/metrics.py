@@ -1,5 +1,6 @@
 """The one scorer."""
 
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
@@ -18,16 +19,17 @@ def confusion(truth: np.ndarray, prediction: np.ndarray, num_classes: int) -> np
     return np.bincount(pairs, minlength=num_classes**2).reshape(num_classes, num_classes)
 
 
-def scores(matrix: np.ndarray, classes: Classes, scoring: Scoring) -> dict[str, Any]:
+def scores(matrix: np.ndarray, classes: Classes, scoring: Scoring, order: Sequence[str] = ()) -> dict[str, Any]:
     """Return the means, their harmonic mean `hm`, and `iou` by class, in percent. What was not measured is None.
 
-    `other` is in no mean. Its points still count against a class that claims them.
+    `other` is in no mean. Its points still count against a class that claims them. `order` names the matrix's rows,
+    where those do not go kind by kind.
     """
     hits, true = matrix.diagonal(), matrix.sum(axis=1)
     union = true + matrix.sum(axis=0) - hits
     iou = {
         name: float(100 * hits[index] / max(union[index], 1)) if true[index] or scoring.absent == "zero" else None
-        for index, name in enumerate(class_names(classes))
+        for index, name in enumerate(order or class_names(classes))
     }
 
     def mean(names: tuple[str, ...]) -> float | None:

@@ -73,7 +73,7 @@ def _total(card: Card, outcomes: list[Outcome]) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "points": {name: sum(file["legend"][i]["points"] for file in files) for i, name in enumerate(card.classes)},
-        "scores": scores(sum(matrices[1:], matrices[0]), card.split, card.scoring) if matrices else None,
+        "scores": scores(sum(matrices[1:], matrices[0]), card.split, card.scoring, card.classes) if matrices else None,
         "files": files,
     }
 

@@ -122,7 +122,7 @@ def _summary(
         "legend": legend,
         "truth": truth.source,
         "scored_points": int(truth.matrix.sum()),
-        "scores": scores(truth.matrix, card.split, card.scoring) if truth.matrix.any() else None,
+        "scores": scores(truth.matrix, card.split, card.scoring, card.classes) if truth.matrix.any() else None,
     }
 
 

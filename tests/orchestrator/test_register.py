@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from typer.testing import CliRunner
@@ -9,6 +11,8 @@ from components.inference.exported import from_contents
 from components.inference.folder import Contents, read_folder
 from components.parts import build
 from components.registration import fitting, register
+from components.training.metrics import scores
+from components.zeroshot.novelty import Familiar
 from orchestrator import api
 from orchestrator.cli.app import app
 
@@ -125,6 +129,28 @@ def test_bad_input_is_named_and_nothing_is_written(folder, rooms, tmp_path, monk
     with pytest.raises(BadInput, match=cause):
         command(folder, "--out", "out", *arguments)
     assert not (tmp_path / "out").exists()
+
+
+def test_the_rows_that_novelty_gives_to_a_zero_shot_class_are_protected(folder):
+    exported = api.load_model(folder).exported
+    bank, (traits, label) = exported.contents.parts["bank"], register._known_rows(exported)
+    familiar = Familiar.fit(traits, label, 6, smoothing=1)
+    familiar.bar.fill_(1e-3)  # so that every row is strange
+
+    _, protected = register._known_rows(replace(exported, model=replace(exported.model, familiar=familiar)))
+
+    assert (label >= 6).sum() < (protected >= 6).sum() == (bank["label"] < 0).sum()
+
+
+def test_a_registered_class_is_scored_with_its_own_kind_wherever_it_stands(folder):
+    kinds = ("base", "distilled", "zero_shot", "examples", "name", "examples")
+    card = replace(api.load_model(folder).exported.card, classes=tuple("abcdef"), kinds=kinds, codes={})
+    matrix = np.diag([0, 10, 20, 30, 40, 70])
+    matrix[:, 0] = 100 - matrix.diagonal()
+
+    found = scores(matrix, card.split, card.scoring, card.classes)
+
+    assert [found[f"miou_{kind}"] for kind in ("distilled", "few_shot", "zero_shot")] == [10, 50, 30]
 
 
 def test_each_spelling_of_a_mask(tmp_path):
