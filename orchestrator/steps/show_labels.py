@@ -84,12 +84,12 @@ def _audit(
     given: Artifact,
     truth: Artifact,
 ) -> Shards:
-    """Count the points that have no given label. As in scoring, those with no true label count for nothing."""
+    """Count the points that have no given label. Scoring ignores those with no true label, so they stand apart."""
 
     def count(label: np.ndarray) -> np.ndarray:
         return np.bincount(label[label != UNLABELLED], minlength=few_shot.stop)[few_shot]
 
-    true_points = np.zeros(len(few_shot), dtype=np.int64)
+    true_points, ignored = np.zeros((2, len(few_shot)), dtype=np.int64)
     claimed, correct = np.zeros((2, len(names), len(few_shot)), dtype=np.int64)
     for done, index in enumerate(indices, start=1):
         known, true = given[index]["label"], truth[index]["label"]
@@ -99,6 +99,7 @@ def _audit(
         true_points += count(true)
         claimed += [count(label[true != UNLABELLED]) for label in taught]
         correct += [count(label[label == true]) for label in taught]
+        ignored += count(taught[-1][true == UNLABELLED])
         if index in shown_scenes(len(points)):
             sample = sample_of(points[index], truth=true, **dict(zip(names, taught, strict=True)))
             yield Shard("samples", sample, points.names[index])
@@ -107,6 +108,7 @@ def _audit(
         "scenes": len(indices),
         "of": len(points),
         "true": true_points.tolist(),
+        "ignored": ignored.tolist(),
         "claimed": dict(zip(names, claimed.tolist(), strict=True)),
         "correct": dict(zip(names, correct.tolist(), strict=True)),
     }

@@ -55,6 +55,7 @@ def test_the_counts_of_pseudo_labels_are_those_of_the_stored_labels(compute, ste
         assert counts["claimed"][stage] == [np.sum(taught[hidden] == label) for label in (4, 5)]
         assert counts["correct"][stage] == [np.sum((taught == label) & (truth == label)) for label in (4, 5)]
     assert sum(counts["correct"]["infilling"]) > 0
+    assert counts["ignored"] == [np.sum(taught[truth < 0] == label) for label in (4, 5)] != [0, 0]
 
     unselected = compute(steps("labels.selector=raw")["show_labels"]).summary["pseudo_labels"]
     assert counts["claimed"]["vlm"] == unselected["claimed"]["selection"]

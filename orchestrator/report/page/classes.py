@@ -94,13 +94,16 @@ def audit_of(model: Model) -> Audit | None:
         return None
     counts, settings = manifest.summary["pseudo_labels"], manifest.key.work["settings"]
     rows, dead, stages = [], [], [stage for stage in STAGES if stage in counts["correct"]]
+    ignored = counts.get("ignored")  # not in every store of format 1
     for number, true in enumerate(counts["true"]):
         name = model.classes[settings["num_base"] + number]
         correct, claimed = ([counts[kind][stage][number] for stage in stages] for kind in ("correct", "claimed"))
         dead += [name] if true and not correct[-1] else []
         scores = [share(right, whole) for right, made in zip(correct, claimed, strict=True) for whole in (made, true)]
+        scores += [share(ignored[number], ignored[number] + claimed[-1])] if ignored else []
         rows.append([name, _state(correct) if true else "no true point", str(true), *scores])
     header = [f"{STAGES[stage]} {score}" for stage in stages for score in ("precision", "recall")]
+    header += ["on ignored points"] if ignored else []
     table = Table(["class", "state", "true points", *header], rows, labels=2, bars=range(3, 3 + len(header)))
     return Audit(table, dead, f"{counts['scenes']} of {counts['of']}", "labels" in settings)
 
