@@ -72,7 +72,7 @@ class Labels:
     probe: Probing | None = None
     """With `null`, GFS-VL's teacher gives the labels."""
     distil: bool = False
-    """Let the probe teacher's VLM teach the zero-shot classes, which are then reported as `distilled`."""
+    """Ask the VLM of the probe teacher or of `vlm_alone` for the zero-shot classes, which are then `distilled`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,4 +5,4 @@ name: best_any_shot
 variants:
   paper: {labels.delta: 0.7, calibration.beta: 0}
   best: {preset: best}
-  VLM alone: {recipe: vlm_alone, classes: {distilled: [beam, column], zero_shot: []}}
+  VLM alone: {recipe: vlm_alone, labels.distil: true}

@@ -13,4 +13,4 @@ variants:
   VLM alone: {recipe: vlm_alone}
   paper, any-shot: {labels.delta: 0.7, calibration.beta: 0}
   best, any-shot: {preset: best}
-  VLM alone, any-shot: {recipe: vlm_alone, classes: {distilled: [beam, column], zero_shot: []}}
+  VLM alone, any-shot: {recipe: vlm_alone, labels.distil: true}

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from components.fewshot.settings import Labels
+from components.settings import BadSetting
 from orchestrator.experiment.settings import Experiment
 from orchestrator.graph.step import Step
-from orchestrator.recipes.methods import few_shot_steps
+from orchestrator.recipes.methods import distilling, few_shot_steps
 from orchestrator.recipes.pipeline import Pipeline
 from orchestrator.recipes.settings import Recipe
 from orchestrator.recipes.sources import Sources
@@ -13,12 +14,10 @@ from orchestrator.recipes.steps import Steps
 
 
 def vlm_alone(_: Recipe, experiment: Experiment, sources: Sources) -> Pipeline:
-    classes = experiment.classes
-    steps = (
-        Steps(experiment, replace(classes, zero_shot=()), sources)
-        if classes.distilled
-        else few_shot_steps(experiment, sources)
-    )
+    classes = replace(distilling(experiment), zero_shot=())
+    if not (classes.few_shot or classes.distilled):
+        raise BadSetting("classes.few_shot", "the recipe vlm_alone needs at least one few-shot or distilled class")
+    steps = Steps(experiment, classes, sources)
     vlm = steps.vlm
 
     def evaluate(name: str, scenes: Step) -> Step:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from operator import attrgetter
 
+from components.data.settings import Classes
 from components.settings import BadSetting
 from orchestrator.experiment.settings import Experiment
 from orchestrator.recipes.pipeline import Pipeline
@@ -14,12 +15,10 @@ WORD_VECTORS = ("text.table", "text.glove", "text.word2vec", "text.words", "text
 
 
 def anyshot(_: Recipe, experiment: Experiment, sources: Sources) -> Pipeline:
-    classes, labels = experiment.classes, experiment.labels
-    can_distil = experiment.vlm and labels.probe
-    if classes.distilled and not can_distil:
+    can_distil = experiment.vlm and experiment.labels.probe
+    if experiment.classes.distilled and not can_distil:
         raise BadSetting("classes.distilled", "needs a `vlm`, and `labels.probe`, as preset: best has")
-    if labels.distil and can_distil:
-        classes = replace(classes, distilled=classes.distilled + classes.zero_shot, zero_shot=())
+    classes = distilling(experiment) if can_distil else experiment.classes
     if not classes.few_shot:
         experiment = replace(experiment, finetune=replace(experiment.finetune, mix=None))
     return _pipeline(Steps(experiment, classes, sources))
@@ -31,6 +30,14 @@ def gfs_vl(_: Recipe, experiment: Experiment, sources: Sources) -> Pipeline:
 
 def semabc(recipe: SemAbc, experiment: Experiment, sources: Sources) -> Pipeline:
     return _pipeline(replace(zero_shot_steps(experiment, sources), inductive=recipe.unseen == "removed"))
+
+
+def distilling(experiment: Experiment) -> Classes:
+    """Return the classes of a recipe whose VLM can be asked for names: `labels.distil` gives it the zero-shot ones."""
+    classes = experiment.classes
+    if not experiment.labels.distil:
+        return classes
+    return replace(classes, distilled=classes.distilled + classes.zero_shot, zero_shot=())
 
 
 def zero_shot_steps(experiment: Experiment, sources: Sources) -> Steps:

@@ -59,7 +59,7 @@ def read_study(path: Path, overrides: Sequence[str], digests: FileDigests) -> St
         [axis.field for axis in axes],
         variants,
         core,
-        resolve(base.experiment, whole, variants),
+        resolve(base, variants),
         list(dict.fromkeys(notices)),
         list(missing.values()),
         files,

@@ -72,6 +72,42 @@ def test_the_settings_that_a_run_records_give_the_same_steps(study, tmp_path):
     assert not any("changes nothing" in notice for notice in found.notices)
 
 
+METHODS = "search: {space: {finetune.optimiser.method: {grid: [muon, sgd]}}}\n"
+PRESETS = "variants: {paper: {}, best: {preset: best}, fixed: {preset: best, finetune.optimiser.method: adam}}\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        METHODS + "preset: best",
+        METHODS + "preset: best\nfinetune.optimiser.weight_decay: 0.3",
+        METHODS + PRESETS,
+        METHODS + "preset: best\nvariants: {best: {}, paper: {preset: paper}}",
+        PRESETS + "search: {space: {finetune.loss.balance: {uniform: [0, 1]}}}",
+        "preset: best\nsearch: {space: {pretrain.optimiser: {grid: [{method: muon}, {method: sgd}]}}}",
+    ],
+    ids=range(6),
+)
+def test_a_recorded_search_of_what_a_preset_sets_gives_the_same_trials(study, tiny, tmp_path, text):
+    (tmp_path / "one.yaml").write_text(f"extends: {tiny}\nsearch: null")
+    (tmp_path / "first.yaml").write_text(f"extends: one.yaml\n{text}")
+    first = study(file=tmp_path / "first.yaml")
+    (tmp_path / "again.yaml").write_text(as_yaml(first.resolved))
+
+    assert [step.id for step in study(file=tmp_path / "again.yaml").targets] == [step.id for step in first.targets]
+
+
+def test_the_vlm_alone_is_asked_for_the_classes_that_would_be_distilled(study):
+    def classes(*overrides):
+        return study("search=null", "recipe=vlm_alone", *overrides).trials[0].pipeline.classes
+
+    assert classes("preset=best") == study(*BEST).trials[0].pipeline.classes
+    assert classes().distilled == classes().zero_shot == ()
+    assert classes("labels.distil=true", "classes.few_shot=[]").distilled == ("door", "window")
+    with pytest.raises(BadInput, match="needs at least one few-shot or distilled class"):
+        classes("classes.few_shot=[]")
+
+
 @pytest.mark.parametrize(
     "file",
     [*FILES, *(ROOT / "experiments" / f"{name}.yaml" for name in ("sweep", "s3dis"))],
@@ -133,6 +169,7 @@ def test_distillation_is_reported_apart_and_every_model_exports(compute, study, 
     page = unescape(write_runs([run], tmp_path / "report")[0].read_text())
     assert "open-vocabulary distillation" in page
     assert "probe precision" in page
+    assert "on ignored points" in page
     assert "door, window (in no VLM); window (in both)" in page
 
 
