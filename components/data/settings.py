@@ -1,8 +1,8 @@
 """Settings of datasets, classes, support sets and augmentation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal
 
 from components.data import vocabularies
 from components.data.formats.settings import Units, Up
@@ -45,11 +45,6 @@ class Dataset(Part):
     has_colour: ClassVar[bool] = True
     place: ClassVar[str] = ""
     """A pattern for a scene's last name, whose first group is the place that was scanned. By default, the scene."""
-
-    @property
-    def names_tune(self) -> bool:
-        """Whether its settings ask for `tune` scenes."""
-        return True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,18 +112,6 @@ class Folders:
             raise BadSetting("fold", "needs data.folds")
         if self.hold_out and self.tune:
             raise BadSetting("hold_out", "data.tune is set too. Use one of the two")
-
-    @property
-    def names_tune(self) -> bool:
-        return bool(self.tune or self.hold_out or self.folds)
-
-    def on_fold(self, seed: int) -> Self:
-        """In a cross-validation that names no fold, return the settings on that of the seed."""
-        return replace(self, fold=seed % self.folds) if self.folds and self.fold is None else self
-
-    def undivided(self) -> Self:
-        """Return the settings with the places that were held out back in `train`."""
-        return replace(self, hold_out=0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -246,10 +229,6 @@ class SemanticKITTISettings(Dataset):
     every: Count = 1
     """Take one scan in this many, since neighbours are nearly the same. `test` always has all of its scans."""
 
-    @property
-    def names_tune(self) -> bool:
-        return bool(self.tune)
-
 
 @dataclass(frozen=True, kw_only=True)
 class FolderSettings(Dataset):
@@ -303,10 +282,6 @@ class FolderSettings(Dataset):
         if self.tune_share + self.test_share >= 1:
             raise BadSetting("test_share", "with data.tune_share, it leaves nothing to train on")
         object.__setattr__(self, "classes", tuple(dict.fromkeys(name for _, name in self.labels if name != IGNORE)))
-
-    @property
-    def names_tune(self) -> bool:
-        return bool(self.tune or self.tune_share)
 
 
 FOLDER_DATASETS: dict[str, type[Folders]] = {

@@ -1,8 +1,9 @@
 """Scoring on training scenes: those that a search borrows and gives back for the test, or a cross-validation's."""
 
 from dataclasses import replace
+from typing import Any
 
-from components.data.settings import Folders
+from components.data.settings import Dataset, Folders, FolderSettings, SemanticKITTISettings
 from orchestrator.experiment.settings import Experiment
 from orchestrator.recipes.pipeline import Pipeline
 
@@ -16,15 +17,33 @@ def folds(experiment: Experiment) -> int | None:
     return experiment.data.folds if isinstance(experiment.data, Folders) else None
 
 
+def asks_for_tune(data: Dataset) -> bool:
+    """Whether a dataset's settings ask for `tune` scenes. Those of a user's own cannot say, and are taken to."""
+    match data:
+        case Folders():
+            return bool(data.tune or data.hold_out or data.folds)
+        case FolderSettings():
+            return bool(data.tune or data.tune_share)
+        case SemanticKITTISettings():
+            return bool(data.tune)
+    return True
+
+
 def on_fold(experiment: Experiment, seed: int) -> Experiment:
+    """In a cross-validation that names no fold, return the settings on that of the seed."""
     data = experiment.data
-    return replace(experiment, data=data.on_fold(seed)) if isinstance(data, Folders) else experiment
+    if isinstance(data, Folders) and data.folds and data.fold is None:
+        return _with_data(experiment, fold=seed % data.folds)
+    return experiment
 
 
 def refitted(experiment: Experiment) -> Experiment:
     """Return the same settings, trained on the whole training split."""
-    data = experiment.data
-    return replace(experiment, data=data.undivided()) if isinstance(data, Folders) else experiment
+    return _with_data(experiment, hold_out=0) if held_out(experiment) else experiment
+
+
+def _with_data(experiment: Experiment, **changes: Any) -> Experiment:
+    return replace(experiment, data=replace(experiment.data, **changes))
 
 
 def hold_out_notices(pipeline: Pipeline, experiment: Experiment, refit: bool) -> list[str]:

@@ -19,6 +19,7 @@ from orchestrator.recipes.exhibits import exhibits
 from orchestrator.recipes.folder_steps import check_inputs, examples_step, point_fields
 from orchestrator.recipes.own_files import own_files
 from orchestrator.recipes.pipeline import Pipeline
+from orchestrator.recipes.refit import asks_for_tune
 from orchestrator.recipes.sources import MISSING, Sources
 from orchestrator.recipes.support_step import support_step
 from orchestrator.recipes.teachers import TeacherSteps, teacher_of
@@ -121,7 +122,7 @@ class Steps:
         data = self.experiment.data
         source = self.sources.scenes(data, "tune")
         # Until the data is there, its settings say whether it will have such scenes.
-        expected = source.digest == MISSING and data.names_tune
+        expected = source.digest == MISSING and asks_for_tune(data)
         return self.scenes("tune") if source.scenes or expected else None
 
     @cached_property
