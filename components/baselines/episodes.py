@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from components.baselines.scenes import class_counts
 from components.baselines.settings import Episodes
 from components.baselines.training import Batch, around
+from components.data.classes import class_counts
 from components.data.sample import Sample
 from components.data.scene import Scene
 from components.data.transforms import training_crop

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from components.backbones.encoder import Encoder
 from components.backbones.inputs import Voxels
-from components.data.scene import UNLABELLED, Scene
+from components.data.classes import class_counts
+from components.data.scene import Scene
 from components.data.support import Shot, by_class
 
 
@@ -28,11 +29,6 @@ def shot_features(
     for own in by_class(shots):
         marked_scenes = (marked_scene(model, scenes, shot) for shot in own)
         yield [features(voxels)[marked] for voxels, marked in marked_scenes]
-
-
-def class_counts(labels: Sequence[np.ndarray], num_classes: int) -> np.ndarray:
-    """Return the (scenes, classes) numbers of points."""
-    return np.stack([np.bincount(label[label != UNLABELLED], minlength=num_classes) for label in labels])
 
 
 @torch.no_grad()

@@ -1,6 +1,6 @@
 """From a dataset's labels to a model's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -11,6 +11,11 @@ from components.data.settings import Classes
 def class_names(classes: Classes) -> tuple[str, ...]:
     """Return the names in index order."""
     return classes.base + classes.few_shot + classes.distilled + classes.zero_shot
+
+
+def class_counts(labels: Iterable[np.ndarray], num_classes: int) -> np.ndarray:
+    """Return the (scenes, classes) numbers of points."""
+    return np.stack([np.bincount(label[label != UNLABELLED], minlength=num_classes) for label in labels])
 
 
 def relabel(label: np.ndarray, source: Sequence[str], target: Sequence[str]) -> np.ndarray:

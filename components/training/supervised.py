@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from components.backbones.encoder import Encoder
 from components.backbones.inputs import Voxels
+from components.data.classes import class_counts
 from components.data.scene import UNLABELLED
 from components.training.crops import Crops
 from components.training.loading import Ahead
@@ -49,7 +49,5 @@ def supervised_task(
 
 
 def _class_weights(crops: Crops, num_classes: int, balance: float) -> Tensor:
-    counts = np.zeros(num_classes, dtype=np.int64)
-    for label in crops.labels:
-        counts += np.bincount(label[label != UNLABELLED], minlength=num_classes)
+    counts = class_counts(crops.labels, num_classes).sum(axis=0)
     return torch.from_numpy((counts.max() / counts.clip(min=1)) ** balance).float()
