@@ -34,7 +34,7 @@ def _convert(raw: Path, name: str) -> Iterator[Folder]:
     labels = [CLASSES.index(kind if kind in CLASSES else "clutter") for kind in kinds]
     rows = np.concatenate(objects)
     instance = np.arange(len(paths), dtype=np.int16).repeat([len(points) for points in objects])[:, None]
-    fields = {
+    fields: dict[str, np.ndarray] = {
         "coord": rows[:, :3].astype(np.float32),
         "color": np.rint(rows[:, 3:]).astype(np.uint8),
         "normal": estimate_normals(rows[:, :3]),
