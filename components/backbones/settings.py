@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from components.settings import NOT_IN_KEY, BadSetting, Count, Fraction, Part, Positive, Range
 
+Depth = Annotated[int, Range(at_least=1, at_most=1000)]
 Order = Literal["z", "z-trans", "hilbert", "hilbert-trans"]
 Input = Literal["colour", "normal", "one", "height", "intensity", "above_ground"]
 
@@ -57,13 +58,13 @@ class PTv3Settings(Backbone):
 
     encoder_widths: tuple[Count, ...] = (32, 64, 128, 256, 512)
     """Width of each level, from fine to coarse. At least two levels."""
-    encoder_depths: tuple[Count, ...] = (2, 2, 2, 6, 2)
+    encoder_depths: tuple[Depth, ...] = (2, 2, 2, 6, 2)
     """Transformer blocks at each level."""
     encoder_heads: tuple[Count, ...] = (2, 4, 8, 16, 32)
     """Attention heads at each level. Each divides its width."""
     decoder_widths: tuple[Count, ...] = (64, 64, 128, 256)
     """Width of each level but the coarsest, from fine to coarse. The first is the output's."""
-    decoder_depths: tuple[Count, ...] = (2, 2, 2, 2)
+    decoder_depths: tuple[Depth, ...] = (2, 2, 2, 2)
     """Transformer blocks at each of those levels."""
     decoder_heads: tuple[Count, ...] = (4, 4, 8, 16)
     """Attention heads at each of those levels. Each divides its width."""

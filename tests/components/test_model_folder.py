@@ -81,6 +81,7 @@ def test_a_confidence_is_the_probability_of_the_label(folder, passes, count):
         ("segmentor.backbone.stem", 200_000, "describes a far larger network"),
         ("segmentor.backbone.depths", [10**6, 1], "describes a far larger network"),
         ("segmentor.backbone.depths", [1] * 40_000, "depths has 40,000 entries"),
+        ("segmentor.backbone", {"kind": "ptv3", "decoder_depths": [10**9] * 4}, "cannot be 1000000000"),
         ("provenance", {"registered": 3}, "provenance.registered must be a list"),
         ("sha256", {"../other.safetensors": ""}, "does not list the files of a model"),
     ],
