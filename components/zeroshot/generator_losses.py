@@ -19,7 +19,8 @@ def discrepancy(real: Tensor, synthetic: Tensor) -> Tensor:
     """Return the maximum mean discrepancy under a sum of Gaussian kernels."""
     distance = squared_distances(torch.cat([real, synthetic]))
     # Floored, because exponentials that underflow are many times slower on a CPU.
-    kernel = sum((distance / (-2 * variance)).clamp(min=-50).exp() for variance in KERNEL_VARIANCES)
+    kernels = ((distance / (-2 * variance)).clamp(min=-50).exp() for variance in KERNEL_VARIANCES)
+    kernel = sum(kernels, distance.new_zeros(()))
     sign = torch.cat([real.new_full((len(rows),), side / len(rows)) for rows, side in ((real, 1), (synthetic, -1))])
     return (sign @ kernel @ sign).clamp(min=1e-12).sqrt()
 

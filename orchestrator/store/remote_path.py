@@ -94,10 +94,10 @@ class RemotePath(PosixPath):
     def exists(self, **_: Any) -> bool:
         return listings.find(self) is not None
 
-    def is_file(self) -> bool:
+    def is_file(self, **_: Any) -> bool:
         return isinstance(listings.find(self), Entry)
 
-    def is_dir(self) -> bool:
+    def is_dir(self, **_: Any) -> bool:
         return isinstance(listings.find(self), dict)
 
     def stat(self, **_: Any) -> Any:
