@@ -153,7 +153,7 @@ def test_a_class_with_no_right_pseudo_label_is_called_dead(copied, study, in_pro
 
     assert "No pseudo-label is right for table, bookcase." in page.read_text()
     name, state, _, _, recall, *later = rows_of(page.parent / "tables/pseudo-labels.csv")[1]
-    assert (name, state, later) == ("table", "dead: lost in selection", ["–", "0.0", "–", "0.0"])
+    assert (name, state, later) == ("table", "dead: lost in selection", ["–", "0.0", "–", "0.0", "–"])
     assert float(recall) > 0
 
 
