@@ -23,14 +23,20 @@ def mesh_path() -> Path | None:
     return min(Path(folder).glob("scannet-raw/scans/*/*_vh_clean_2.ply"), default=None) if folder else None
 
 
-@cache
 def _room() -> Scene:
-    if path := mesh_path():
+    return _read(mesh_path())
+
+
+@cache
+def _read(path: Path | None) -> Scene:
+    if path:
         return Scene(**read_mesh(path))
     room = scanned_room(100_000)
     colour, normal = np.hsplit(room.feat.numpy(), 2)
     unit = normal / np.linalg.norm(normal, axis=1, keepdims=True)
-    return Scene(room.coord.numpy() + np.float32(0.01), ((colour + 1) * 127.5).astype(np.uint8), unit)
+    # Anywhere in their cells: on a lattice, the smallest shift of the grid would merge whole planes of points.
+    coord = room.coord.numpy() + np.random.default_rng(0).uniform(0, 0.02, room.coord.shape).astype(np.float32)
+    return Scene(coord, ((colour + 1) * 127.5).astype(np.uint8), unit)
 
 
 def scan(points: int, cell: float | None = None) -> Scene:
@@ -53,8 +59,8 @@ def voxels(count: int, cell: float = 0.02) -> Voxels:
     """Return `count` voxels with colour and normals. They are sorted, which is the kinder order for spconv."""
     # Rounding merges a few of a copy's cells.
     scene = scan(count + count // 100, cell)
-    grid = voxelise(scene.coord, cell)
-    scene, cells = scene.take(grid.picks[:count]), grid.cells[:count]
+    grid = voxelise(scene.coord, cell, np.zeros(3))
+    scene, cells = scene.take(grid.picks[:count]), grid.cells[:count] - grid.cells[:count].min(axis=0)
     feat = np.hstack([scene.color / np.float32(127.5) - 1, scene.normal])
     return Voxels(*map(torch.from_numpy, (np.insert(cells, 0, 0, axis=1), scene.coord, feat)))
 
@@ -62,9 +68,7 @@ def voxels(count: int, cell: float = 0.02) -> Voxels:
 def crops(points: int, size: int, cell: float) -> Voxels:
     """Return a batch of `points` voxels, in crops of at most `size` around random spots."""
     room, rng = voxels(len(voxelise(_room().coord, cell).picks), cell), np.random.default_rng(0)
-    # A generated room lies on a grid, where too many neighbours are equally far.
-    coord = room.coord + torch.from_numpy(rng.normal(0, 1e-4, room.coord.shape).astype(np.float32))
-    counts = [min(size, points - first) for first in range(0, points, size)]
+    coord, counts = room.coord, [min(size, points - first) for first in range(0, points, size)]
     near = [(coord - coord[rng.integers(len(coord))]).norm(dim=1).argsort()[:count].sort().values for count in counts]
     rows = torch.cat(near)
     sites = room.sites[rows]

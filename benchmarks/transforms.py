@@ -40,7 +40,8 @@ def check_same_points(sample: Sample) -> None:
 
 
 def same_sizes(found: list[np.ndarray], expected: list[np.ndarray]) -> None:
-    np.testing.assert_allclose(list(map(len, found)), list(map(len, expected)), rtol=0.05)
+    """Each side's noise leaves it other draws, which stretch a small crop by up to a tenth. So the totals count."""
+    np.testing.assert_allclose(sum(map(len, found)), sum(map(len, expected)), rtol=0.02)
 
 
 def run(points: int) -> Row:

@@ -17,6 +17,7 @@ from tests.components.test_ptv3 import SMALL
 
 @pytest.fixture(autouse=True)
 def _one_round_on_one_thread(monkeypatch):
+    monkeypatch.delenv("ANYSHOT3D_SAMPLES", raising=False)  # the same input everywhere
     monkeypatch.setattr(timing, "FEWEST_ROUNDS", 1)
     monkeypatch.setattr(timing, "SECONDS", 0)
     threads = torch.get_num_threads()
@@ -126,6 +127,14 @@ def test_without_spconv_the_environment_that_has_it_is_named(monkeypatch, capsys
 
 @pytest.mark.parametrize("count", [1000, 250_000])
 def test_a_scan_has_as_many_distinct_voxels_as_asked(count):
+    assert len(Level(scans.voxels(count).sites)) == count
+
+
+@pytest.mark.parametrize("count", [1000, 250_000])
+def test_so_has_a_real_one(samples, monkeypatch, count):
+    monkeypatch.setenv("ANYSHOT3D_SAMPLES", str(samples))
+
+    assert scans.mesh_path()
     assert len(Level(scans.voxels(count).sites)) == count
 
 

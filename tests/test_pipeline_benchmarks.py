@@ -39,6 +39,7 @@ class SparseSequential(torch.nn.Sequential):
 
 @pytest.fixture(autouse=True)
 def _shrunk(monkeypatch):
+    monkeypatch.delenv("ANYSHOT3D_SAMPLES", raising=False)  # the same input everywhere
     monkeypatch.setattr(timing, "FEWEST_ROUNDS", 1)
     monkeypatch.setattr(timing, "SECONDS", 0)
     monkeypatch.setattr(finetune, "VLM", RegionPLCSettings(width=16, levels=2, depth=1))
