@@ -1,4 +1,4 @@
-"""Real files for libraries that need them, where a setting's path may name an object in a bucket.
+"""Lists and copies users' files, where a setting's path may name an object in a bucket.
 
 Such a path is a `Path` with `/`, `is_file`, `is_dir`, `exists`, `iterdir`, `glob`, `rglob`, `open`, `read_text` and
 `read_bytes`. `str` gives its address, and `os.fspath` refuses it.
@@ -7,9 +7,34 @@ Such a path is a `Path` with `/`, `is_file`, `is_dir`, `exists`, `iterdir`, `glo
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from components.errors import BadInput
+
+
+def paths_in(folder: Path, pattern: str = "*") -> list[Path]:
+    """Return the sorted paths in a folder whose names match, and none if there is no such folder.
+
+    `glob` passes over a locked folder and a broken link without a word, and data would go missing. They are refused.
+    Hidden names are left out, such as the ._ files that macOS leaves beside each scan on a shared drive.
+    """
+    try:
+        paths = [path for path in folder.iterdir() if fnmatchcase(path.name, pattern)] if folder.is_dir() else []
+        paths = sorted(path for path in paths if not path.name.startswith(".") and path.name != "lost+found")
+        for path in paths:
+            if not path.is_dir():
+                path.stat()
+    except OSError as error:
+        cause = "it is a link to nothing" if isinstance(error, FileNotFoundError) else error.strerror
+        raise BadInput(f"{error.filename}: {cause}") from error
+    return paths
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """Yield the files that `paths_in` finds at any depth, through links too."""
+    for path in paths_in(folder):
+        yield from files_under(path) if path.is_dir() else [path]
 
 
 @contextmanager

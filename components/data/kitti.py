@@ -10,7 +10,7 @@ from components.data.reader import Record
 from components.data.settings import SemanticKITTISettings, Split
 from components.data.vocabularies import KITTI_RAW_IDS, KITTI_UNLABELLED_IDS
 from components.errors import BadInput, suggest
-from components.files import local_file
+from components.files import local_file, paths_in
 from components.settings import BadSetting
 
 UNKNOWN = -2
@@ -48,7 +48,7 @@ class SemanticKITTI:
                 raise BadSetting(
                     split, f"there is no sequence {sequence} in {self.sequences}. {suggest(sequence, known)}"
                 )
-            scans = sorted((self.sequences / sequence / "velodyne").glob("[!.]*.bin"))
+            scans = paths_in(self.sequences / sequence / "velodyne", "*.bin")
             if not scans:
                 raise BadSetting(split, f"{self.sequences / sequence / 'velodyne'} holds no .bin file")
             names += [f"{sequence}/{scan.stem}" for scan in scans[:: 1 if split == "test" else self.settings.every]]

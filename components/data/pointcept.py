@@ -15,6 +15,7 @@ from components.data.settings import Folders, Split
 from components.data.support_lists import listed_scenes
 from components.data.text_files import posix, read_lines
 from components.errors import BadInput, suggest
+from components.files import paths_in
 from components.randomness import derive
 from components.settings import BadSetting
 
@@ -91,12 +92,13 @@ class PointceptFolder:
         if name.startswith(("/", ".")):
             raise BadSetting(split, f"{entry} must be a scene or a folder of scenes, named from data.root")
         if not folder.is_dir():
+            paths_in(folder.parent, folder.name)  # which says if it is only out of reach
             known = [path.relative_to(self.root).as_posix() for path in sorted(self.root.glob("[!.]*/*/"))]
             known = sorted({name.split("/")[0] for name in known}) + known
             raise BadSetting(split, f"there is no {entry} in {self.root}. {suggest(entry, known)}")
-        if any(folder.glob("*.npy")):
+        if paths_in(folder, "*.npy"):
             return [name]
-        if not (scenes := [f"{name}/{scene.name}" for scene in folder.glob("[!.]*/")]):
+        if not (scenes := [f"{name}/{scene.name}" for scene in paths_in(folder) if scene.is_dir()]):
             raise BadSetting(split, f"{folder} holds no scene")
         return scenes
 

@@ -7,6 +7,7 @@ from typing import get_args
 from components.data.formats.read import SUFFIXES
 from components.data.settings import FolderSettings, Split
 from components.errors import suggest
+from components.files import files_under
 from components.settings import BadSetting
 
 
@@ -45,13 +46,11 @@ def _scans(data: FolderSettings) -> list[str]:
     root = root_of(data)
     if not root.is_dir():
         raise BadSetting("root", f"there is no folder {root}")
-    found = (path.relative_to(root).parts for path in root.rglob("*") if path.suffix.lower() in SUFFIXES)
-    # Such as the ._ files that macOS leaves beside each scan on a shared drive.
-    names = {"/".join(parts) for parts in found if not any(part.startswith(".") for part in parts)}
+    names = {path.relative_to(root).as_posix() for path in files_under(root) if path.suffix.lower() in SUFFIXES}
     if data.label_file:
         beside = {name: str(PurePosixPath(name).with_suffix("")) + data.label_file for name in names}
         names -= {labels for name, labels in beside.items() if labels != name}
-    if not (scans := sorted(name for name in names if (root / name).is_file())):
+    if not (scans := sorted(names)):
         raise BadSetting("root", f"{root} holds no scan. These extensions are read: {', '.join(sorted(SUFFIXES))}")
     if room := next((scan for scan in scans if scan.endswith("/coord.npy")), None):
         cause = f"{room} is one array of a scan, and here a scan is one file. Join each folder's arrays in a .npz"

@@ -9,6 +9,7 @@ import numpy as np
 
 from components.data.text_files import read_lines
 from components.errors import BadInput
+from components.files import paths_in
 
 POINT_FIELDS = ("coord", "color", "normal")
 # Of a scan's text and JSON files.
@@ -68,6 +69,6 @@ def assign_splits(scans: Path, lists: dict[str, Path]) -> tuple[dict[str, str], 
 
 
 def folders_in(folder: Path) -> list[str]:
-    if not (names := sorted(path.name for path in folder.glob("[!.]*/"))):
+    if not (names := [path.name for path in paths_in(folder) if path.is_dir()]):
         raise BadInput(f"there is no scan in {folder}. Name the folder that holds {folder.name}/")
     return names

@@ -13,13 +13,14 @@ from components.data.raw.release import POINT_FIELDS, REACH, SCAN_MEGABYTES, Fol
 from components.data.settings import S3DISSettings
 from components.data.text_files import check_size
 from components.errors import BadInput
+from components.files import paths_in
 
 CLASSES = S3DISSettings.classes
 STRAY = re.compile(rb"[^\t\n\r -~]+")
 
 
 def release(raw: Path) -> Release:
-    if not (rooms := sorted(raw.glob("Area_*/[!.]*/"))):
+    if not (rooms := [room for area in paths_in(raw, "Area_*") for room in paths_in(area) if room.is_dir()]):
         raise BadInput(f"there is no room in {raw}. Name the folder that holds Area_1/ to Area_6/")
     names = [room.relative_to(raw).as_posix() for room in rooms]
     return Release([Scan(name, partial(_convert, raw, name)) for name in names], (*POINT_FIELDS, "segment", "instance"))
@@ -27,7 +28,7 @@ def release(raw: Path) -> Release:
 
 def _convert(raw: Path, name: str) -> Iterator[Folder]:
     folder = raw / name / "Annotations"
-    if not (paths := sorted(folder.glob("[!.]*.txt"))):
+    if not (paths := paths_in(folder, "*.txt")):
         raise BadInput(f"{folder}: holds no object's .txt file")
     objects, repairs = zip(*map(_read_object, paths), strict=True)
     kinds = [path.stem.partition("_")[0].lower() for path in paths]
