@@ -41,7 +41,7 @@ def stand_ins(path: Path) -> list[Callable | tuple[Callable, str]]:
     return [(stand_in, name) for name, stand_in in found.items()]
 
 
-class _Survey(pickle.Unpickler):
+class _Survey(pickle._Unpickler):
     """Notes each name in a pickle, and whether its instances are given items. It imports nothing."""
 
     def __init__(self, file: IO[bytes], found: dict[str, type]) -> None:

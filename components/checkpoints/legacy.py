@@ -29,8 +29,8 @@ class _Note(dict):
         pass
 
 
-class _Noting(pickle.Unpickler):
-    """Imports nothing."""
+class _Noting(pickle._Unpickler):
+    """Imports nothing. The compiled unpickler would fill as much memory as a damaged index of its memo asks for."""
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file, encoding="latin1")
@@ -43,6 +43,8 @@ class _Noting(pickle.Unpickler):
         """Return a storage's key. The other kind is a class with its source."""
         if saved[0] != "storage":
             return saved[1]
+        if saved[1].name == "UntypedStorage":
+            raise ValueError("it has a tensor of a type that is newer than its format. Save it as a zip file")
         self.dtypes[saved[2]] = StorageType(saved[1].name).dtype
         return saved[2]
 
@@ -78,6 +80,9 @@ def _restored(value: Any, storages: dict[str, Tensor], levels: int) -> object:
     if isinstance(value, _Note):
         if value.name.startswith("_rebuild_parameter"):
             return _restored(value.arguments[0], storages, 0)
+        if value.name.startswith("_rebuild_from_type"):
+            rebuild, _, arguments, _ = value.arguments
+            return _restored(rebuild(*arguments), storages, 0)
         if value.name in ("_rebuild_tensor", "_rebuild_tensor_v2"):
             key, offset, shape, strides = value.arguments[:4]
             return storages[key].as_strided(shape, strides, offset)

@@ -76,8 +76,8 @@ def _contents(path: Path) -> object:
                 return read_legacy(file)
             with torch.serialization.safe_globals(stand_ins(path)):
                 return torch.load(file, map_location="cpu", weights_only=True)
-    except MemoryError:
-        raise
+    except MemoryError as error:
+        raise BadInput(f"{path} cannot be read as a checkpoint: it is damaged, or does not fit in memory") from error
     except Exception as error:  # A damaged pickle can raise nearly anything.
         # torch wraps its refusals in advice to turn its checks off.
         cause = str(error.__context__ or error).strip().partition("\n")[0].partition(". ")[0] or "it ends early"

@@ -1,8 +1,11 @@
 import argparse
 import collections
 import os
+import pickle
 import re
+import resource
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import huggingface_hub.constants
@@ -117,6 +120,20 @@ def test_a_file_that_was_cut_short_is_refused(tmp_path, kind, share):
         read_tensors(path)
 
 
+def test_a_legacy_file_with_any_byte_damaged_is_read_or_refused_in_little_memory(tmp_path):
+    path, rng = tmp_path / "model.pth", np.random.default_rng(0)
+    torch.save({str(name): torch.ones(1) for name in range(60)}, path, _use_new_zipfile_serialization=False)
+    whole, before = path.read_bytes(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    memo_index = whole.index(pickle.LONG_BINPUT + (256).to_bytes(4, "little")) + 4
+
+    for place in [memo_index, *rng.integers(len(whole), size=100)]:
+        path.write_bytes(whole[:place] + b"\x10" + whole[place + 1 :])
+        with suppress(BadInput):
+            read_tensors(path)
+
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 500_000  # KiB
+
+
 @FORMATS
 def test_views_parameters_and_every_type_are_read_as_they_were_saved(tmp_path, zipped):
     whole, types = (
@@ -124,6 +141,8 @@ def test_views_parameters_and_every_type_are_read_as_they_were_saved(tmp_path, z
         (torch.float16, torch.bfloat16, torch.float64, torch.int32, torch.bool),
     )
     tensors = {"view": whole[1:, ::2].T, "parameter": nn.Parameter(whole), "empty": torch.zeros(0, 3)}
+    tensors["noted"] = whole.clone()
+    tensors["noted"].note = 1
     tensors |= {str(dtype): whole.to(dtype) for dtype in types}
     torch.save({"model": tensors}, tmp_path / "model.pth", _use_new_zipfile_serialization=zipped)
 
