@@ -1,5 +1,6 @@
 """Class embeddings from the standard files of GloVe and Word2Vec, which are streamed as they take gigabytes."""
 
+import codecs
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -23,7 +24,10 @@ def embed_phrases(path: Path, phrases: Sequence[str], glove: bool) -> np.ndarray
     with local_file(path) as file:
         vectors = _read(file, wanted, glove)
     means = [np.mean([_vector(vectors, word, phrase, path) for word in words[phrase]], axis=0) for phrase in phrases]
-    return np.array(means) / np.linalg.norm(means, axis=1, keepdims=True)
+    lengths = np.linalg.norm(means, axis=1, keepdims=True)
+    if not lengths.all():
+        raise BadInput(f"{path}: the vectors of the words of {phrases[lengths.argmin()]!r} cancel out")
+    return (means / lengths).astype(np.float32)
 
 
 def _spellings(word: str) -> tuple[bytes, bytes]:
@@ -35,7 +39,7 @@ def _vector(vectors: dict[bytes, np.ndarray], word: str, phrase: str, path: Path
         if (vector := vectors.get(spelling)) is not None:
             if not np.isfinite(vector).all() or np.ptp(vector) == 0:
                 raise BadInput(f"{path}: the vector of {spelling.decode()!r} is constant or not finite")
-            return vector
+            return vector.astype(np.float64)
     raise BadInput(f"{path} has no vector for {word!r}, a word of {phrase!r}. Give the class another in text.words")
 
 
@@ -49,12 +53,12 @@ def _read(path: Path, wanted: set[bytes], glove: bool) -> dict[bytes, np.ndarray
         refusing(f"{path} is not a file of {'GloVe' if glove else 'Word2Vec'} vectors"),
         smart_open.open(path, "rb") as file,
     ):
-        first = file.readline(BLOCK)
+        first, start = _first_line(file)
         if glove:
-            entries = _text(chain([first], file), _width(first), start=1)
+            entries = _text(chain([first], file), _width(first), start)
         else:
             count, width = _header(first)
-            entries = _counted(_binary(file, width) if binary else _text(file, width, start=2), count)
+            entries = _counted(_binary(file, width) if binary else _text(file, width, start + 1), count)
         # Read to the end, so that a file that is cut short is noticed.
         for word, values in entries:
             if word in wanted and word not in vectors:
@@ -62,16 +66,26 @@ def _read(path: Path, wanted: set[bytes], glove: bool) -> dict[bytes, np.ndarray
     return vectors
 
 
+def _first_line(file: BinaryIO) -> tuple[bytes, int]:
+    """Return the first that is not blank, and its number."""
+    line, number = file.readline(BLOCK).removeprefix(codecs.BOM_UTF8), 1
+    if line.startswith(b"PK\x03\x04"):
+        raise ValueError("it is a zip archive. Unpack it first")
+    while line.isspace():
+        line, number = file.readline(BLOCK), number + 1
+    return line, number
+
+
 def _header(line: bytes) -> tuple[int, int]:
-    if not (found := re.fullmatch(rb"(\d+) +([1-9]\d{0,4})\s*", line)):
+    if not (found := re.fullmatch(rb"\s*(\d+)\s+([1-9]\d{0,4})\s*", line)):
         raise ValueError("its first line is not the number of words and their width")
     return int(found[1]), int(found[2])
 
 
 def _width(line: bytes) -> int:
-    if not (found := re.fullmatch(rb"\S+((?: [-+.\deE]+){2,})\s*", line)):
+    if not (found := re.fullmatch(rb"\s*\S+((?:\s+[-+.\deE]+){2,})\s*", line)):
         raise ValueError("its first line is not a word and its vector")
-    return found[1].count(b" ")
+    return len(found[1].split())
 
 
 def _counted[Entry](entries: Iterable[Entry], count: int) -> Iterator[Entry]:
@@ -84,13 +98,17 @@ def _counted[Entry](entries: Iterable[Entry], count: int) -> Iterator[Entry]:
 
 
 def _text(lines: Iterable[bytes], width: int, start: int) -> Iterator[tuple[bytes, bytes]]:
-    for number, line in enumerate(map(bytes.rstrip, lines), start):
+    for number, line in enumerate(map(bytes.strip, lines), start):
         if not line:
             continue
+        # Splitting every line into all its numbers would take several times as long.
+        if b"\t" in line or b"  " in line:
+            line = b" ".join(line.split())
         # Some words of glove.840B contain spaces.
         parts = line.count(b" ") + 1 - width
         if parts < 1:
-            raise ValueError(f"line {number} is not a word and {width} numbers")
+            advice = ". A binary file needs .bin in its name" if not line.decode(errors="replace").isprintable() else ""
+            raise ValueError(f"line {number} is not a word and {width} numbers{advice}")
         *word, values = line.split(b" ", parts)
         yield b" ".join(word), values
 

@@ -1,3 +1,5 @@
+import codecs
+
 import numpy as np
 import pytest
 import smart_open
@@ -42,11 +44,14 @@ def embed(path, content, *phrases):
     [
         ("glove.txt", glove()),
         ("glove.txt.bz2", glove().replace(b"\n", b"\r\n") + b"\r\n"),
+        ("glove.txt", codecs.BOM_UTF8 + glove().replace(b" ", b"\t")),
+        ("glove.txt", b"\n" + glove().replace(b" ", b"  ")),
+        ("w2v.txt", codecs.BOM_UTF8 + text()),
         ("w2v.txt", text()),
         ("w2v.bin", binary()),
         ("w2v.bin.gz", binary(end=b"")),
     ],
-    ids=["glove", "windows", "text", "binary", "packed"],
+    ids=["glove", "windows", "tabs", "spaces", "marked", "text", "binary", "packed"],
 )
 def test_a_phrase_is_the_direction_of_its_words_mean(tmp_path, monkeypatch, name, content, block):
     monkeypatch.setattr(word_vectors, "BLOCK", block)
@@ -81,7 +86,9 @@ def test_a_word_with_no_usable_vector_is_named(tmp_path, name, write):
         ("glove.txt", glove() + b"sofa 1", "line 7 is not a word and 2 numbers"),
         ("glove.txt", b"sofa 1 2\nwall 1 two\n", "could not convert"),
         ("w2v.txt", glove(), "first line is not the number of words"),
-        ("w2v.txt", binary(), "line 2 is not a word and 2 numbers"),
+        ("w2v.txt", binary(), r"line 2 is not a word and 2 numbers\. A binary file needs \.bin"),
+        ("glove.zip", b"PK\x03\x04", "Unpack it first"),
+        ("glove.txt", glove() + b"sofa  1", "line 7 is not a word and 2 numbers"),
         ("w2v.txt", text().partition(b"wall 2")[0], "it has 3 words, and its first line says 6"),
         ("w2v.bin", text(), "it is text"),
         ("w2v.bin", binary()[:-3], "ends within a word or a vector"),
@@ -92,6 +99,11 @@ def test_a_word_with_no_usable_vector_is_named(tmp_path, name, write):
 def test_a_file_that_is_cut_short_or_of_another_kind_is_refused(tmp_path, name, content, cause):
     with pytest.raises(BadInput, match=rf"{name} is not a file of \w+ vectors \(.*{cause}"):
         embed(tmp_path / name, content, "wall")
+
+
+def test_words_that_cancel_out_are_named(tmp_path):
+    with pytest.raises(BadInput, match="the words of 'up down' cancel out"):
+        embed(tmp_path / "glove.txt", glove([("up", [0, 1]), ("down", [0, -1])]), "up", "up down")
 
 
 def test_an_archive_that_is_cut_short_is_refused(tmp_path):
