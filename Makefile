@@ -7,7 +7,7 @@ EXTRAS ?= dev
 BIN := .venv/bin
 # Many tests keep only one core busy, so several files are run at a time, in the order that tests/conftest.py gives.
 PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder --durations 10
-READY := .venv/.ready
+READY := .venv/.ready-$(EXTRAS)
 PEERS := .venv/peers
 INSTALL := $(BIN)/uv pip install --system-certs --quiet --constraints constraints.txt
 

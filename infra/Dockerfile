@@ -3,11 +3,11 @@
 # torch brings CUDA 13's libraries, so a machine needs only NVIDIA's driver.
 FROM python:3.14-slim-trixie
 
-# Triton builds its launchers with a C compiler, and Ray's cluster launcher copies files in with rsync.
+# Triton builds its launchers with a C compiler, and Ray's autoscaler starts workers with ssh and rsync.
 # Debian drops old versions, so none is pinned.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends gcc libc6-dev rsync \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev openssh-client rsync \
     && rm -rf /var/lib/apt/lists/*
 # What NVIDIA's own images set, so that the driver is mounted and found.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin

@@ -57,7 +57,7 @@ def test_the_nodes_image_has_an_extra_that_exists_and_the_compiler_that_triton_n
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 
     assert extras[re.search(r"'\.\[(\w+)\]'", text)[1]] == ["spconv-triton"]
-    assert {"gcc", "libc6-dev"} < set(re.search("apt-get install .+", text)[0].split())
+    assert {"gcc", "libc6-dev", "openssh-client", "rsync"} < set(re.search("apt-get install .+", text)[0].split())
 
 
 # Kubernetes
