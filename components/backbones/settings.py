@@ -35,7 +35,7 @@ class SpUNetSettings(Backbone):
     """Side of the first convolution's kernel. Odd."""
     widths: tuple[Count, ...] = (32, 64, 128, 256, 256, 128, 96, 96)
     """Width of each encoder level from fine to coarse, then of each decoder level from coarse to fine."""
-    depths: tuple[Count, ...] = (2, 3, 4, 6, 2, 2, 2, 2)
+    depths: tuple[Depth, ...] = (2, 3, 4, 6, 2, 2, 2, 2)
     """Residual blocks at each level, in the order of `widths`."""
     norm_momentum: Fraction = 0.01
     """How fast batch norm's running statistics follow the batches. Short runs need more."""

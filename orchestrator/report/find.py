@@ -47,19 +47,21 @@ def blaming_damage(places: Places, runs: Sequence[Run]) -> Iterator[None]:
         yield
     except (AttributeError, ArithmeticError, LookupError, TypeError, ValueError, TemplateError) as error:
         for run in runs:
-            if path := _unlike_its_copy(run, places.run_folder(run.entry)):
+            if fault := _unlike_its_copy(run, places.run_folder(run.entry)):
                 cause = f"{type(error).__name__}: {error!s:.100}"
-                raise BadInput(f"{path} is damaged ({cause}). {REWRITE}") from error
+                raise BadInput(f"{fault} ({cause}). {REWRITE}") from error
         raise
 
 
-def _unlike_its_copy(run: Run, folder: Path) -> Path | None:
+def _unlike_its_copy(run: Run, folder: Path) -> str | None:
     kept = None
     with suppress(Damaged):
         kept = stored.read(run.store.volume, run.entry)
-    if kept is None or kept.results != run.results:
-        return folder / "results.json"
-    return None if kept.experiment == run.experiment else folder / "experiment.yaml"
+    if kept is None:
+        return f"{folder / 'results.json'} may be damaged: the store has no copy to check it against"
+    if kept.results != run.results:
+        return f"{folder / 'results.json'} is damaged"
+    return None if kept.experiment == run.experiment else f"{folder / 'experiment.yaml'} is damaged"
 
 
 def with_experiment(places: Places, given: str | None) -> Places:

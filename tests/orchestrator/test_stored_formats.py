@@ -97,3 +97,7 @@ def test_a_failure_is_blamed_on_the_results_only_if_they_differ_from_the_stores_
     path.write_text(path.read_text().replace('"place"', '"plaze"'))
     with pytest.raises(BadInput, match=rf"{path} is damaged \(KeyError: 'place'\)"):
         old(command)
+
+    shutil.rmtree(Path("work", "store", "results"))
+    with pytest.raises(BadInput, match=rf"{path} may be damaged: the store has no copy"):
+        old(command)
