@@ -87,9 +87,10 @@ def test_the_orders_agree_with_their_bit_by_bit_form(monkeypatch):
 
 
 def test_memory_is_the_peak_of_each_side_alone():
-    row = timing.race("", lambda: np.ones(40 << 20, np.uint8)[0], lambda: np.ones(160 << 20, np.uint8)[0])
+    # Over 64 MiB, which is the most that malloc can keep untrimmed in a heap that an earlier test left.
+    row = timing.race("", lambda: np.ones(80 << 20, np.uint8)[0], lambda: np.ones(160 << 20, np.uint8)[0])
 
-    assert (row.ours_mib, row.peer_mib) == pytest.approx((40, 160), abs=10)
+    assert (row.ours_mib, row.peer_mib) == pytest.approx((80, 160), abs=10)
 
 
 def test_labels_are_timed_on_a_scene_where_both_stages_accept_and_refuse():

@@ -3,7 +3,6 @@ import collections
 import os
 import pickle
 import re
-import resource
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
+from benchmarks.timing import added_mib
 from components.checkpoints.locate import checkpoint_file
 from components.checkpoints.read import load_strictly, read_tensors
 from components.errors import BadInput
@@ -123,15 +123,16 @@ def test_a_file_that_was_cut_short_is_refused(tmp_path, kind, share):
 def test_a_legacy_file_with_any_byte_damaged_is_read_or_refused_in_little_memory(tmp_path):
     path, rng = tmp_path / "model.pth", np.random.default_rng(0)
     torch.save({str(name): torch.ones(1) for name in range(60)}, path, _use_new_zipfile_serialization=False)
-    whole, before = path.read_bytes(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    whole = path.read_bytes()
     memo_index = whole.index(pickle.LONG_BINPUT + (256).to_bytes(4, "little")) + 4
 
-    for place in [memo_index, *rng.integers(len(whole), size=100)]:
-        path.write_bytes(whole[:place] + b"\x10" + whole[place + 1 :])
-        with suppress(BadInput):
-            read_tensors(path)
+    def read_each():
+        for place in [memo_index, *rng.integers(len(whole), size=100)]:
+            path.write_bytes(whole[:place] + b"\x04" + whole[place + 1 :])
+            with suppress(BadInput):
+                read_tensors(path)
 
-    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 500_000  # KiB
+    assert added_mib(read_each) < 200
 
 
 @FORMATS
