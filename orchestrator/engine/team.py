@@ -28,8 +28,8 @@ class TeamActor:
         from torch import distributed
 
         shape = self.shape
-        # A cluster may declare GPUs that this build of torch cannot use.
-        backend = "nccl" if shape.gpus and distributed.is_nccl_available() else "gloo"
+        # This process has no GPU, so each worker's torch decides: NCCL, or gloo where a declared GPU cannot be used.
+        backend = distributed.Backend.UNDEFINED if shape.gpus else "gloo"
         scaling = train.ScalingConfig(
             num_workers=shape.workers, use_gpu=bool(shape.gpus), resources_per_worker={"CPU": shape.cpus}
         )
