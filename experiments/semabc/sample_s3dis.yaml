@@ -26,7 +26,8 @@ pretrain:
   crop: 2500
   augment: {dropout: 0, rotate: 0, jitter: 0, elastic: 0, contrast: 0, colour_noise: 2}
   optimiser: {rate: 0.01}
-generator: {steps: 400, optimiser: {rate: 0.002}}
+# Trained for longer, it fits the seen classes better and imagines the unseen ones worse.
+generator: {steps: 100, optimiser: {rate: 0.001}}
 heads:
   steps: 150
   rows: 1024

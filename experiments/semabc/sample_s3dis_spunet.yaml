@@ -11,7 +11,7 @@ classes:
 # Chosen on the tune rooms. Beams and columns are found far more often from geometry than with colour.
 segmentor: {inputs: [normal, height]}
 pretrain: {epochs: 45}
-generator: {steps: 400, optimiser: {rate: 0.002}}
+generator: {steps: 200, optimiser: {rate: 0.001}}
 heads: {steps: 150, fusion_width: 16, unseen_weight: 150}
 calibration: {beta: 1.2}
 

@@ -11,4 +11,4 @@ data:
 segmentor:
   backbone: {kind: fkaconv, widths: [32, 48, 64, 96]}
 pretrain: {epochs: 300, balance: 0.5, augment: {rotate: 1, tilt: 0}}
-generator: {steps: 1000}
+generator: {steps: 1000, optimiser: {rate: 0.002}}
