@@ -67,9 +67,9 @@ def memory_of(process: subprocess.Popen) -> np.ndarray:
 class InProcess:
     """Runs a graph's steps one after another, as the workers do, but with no Ray."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, device: str = "cpu") -> None:
         torch.set_num_threads(1)
-        self.store = Store(str(folder))
+        self.store, self.device = Store(str(folder)), device
         self.models: dict[str, tuple[Hashable, Any]] = {}
         self.computed: list[str] = []
 
@@ -80,7 +80,7 @@ class InProcess:
             key = key_of(step, inputs)
             if self.store.manifest(key) is None:
                 job = Job.of(step, key, inputs, self.store, checkpoint_seconds=300)
-                list(execute(context(job, models=self.models), lru_cache(256)(self.store.read_blob)))
+                list(execute(context(job, self.device, models=self.models), lru_cache(256)(self.store.read_blob)))
                 self.computed.append(step.name)
             manifests[step.id] = self.store.manifest(key)
         return manifests[target.id]
