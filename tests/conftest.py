@@ -24,6 +24,7 @@ LONGEST = (
     "test_cluster",
     "test_keys",
     "test_run",
+    "test_paper_files",
     "test_mlflow",
     "test_tutorial",
 )

@@ -17,6 +17,7 @@ import psutil
 
 from orchestrator.engine.cluster import private_home, private_switches
 from orchestrator.tracking.client import SWITCHES
+from tests.patience import HUNG_SECONDS
 from tests.s3_server import free_ports
 
 ROOT = Path(__file__).parents[1]
@@ -145,7 +146,9 @@ class RayCluster:
 
     def output_of(self, job, status=0):
         try:
-            job.wait(900)
+            # The assertion below then shows how far the job came.
+            with suppress(subprocess.TimeoutExpired):
+                job.wait(HUNG_SECONDS)
         finally:
             job.kill()
         with job.log as log:

@@ -14,6 +14,7 @@ from orchestrator.report.results import describe_run
 from orchestrator.search.expand import read_study
 from orchestrator.store.digests import FileDigests
 from orchestrator.tracking.client import open_client
+from tests.patience import HUNG_SECONDS
 
 ROOT = Path(__file__).parents[2]
 TINY = ROOT / "tests" / "tiny.yaml"
@@ -39,7 +40,7 @@ class Workdir:
     def call(self, *arguments, status=0, env=None):
         process = self.start(*arguments, env=env)
         try:
-            out, error = process.communicate(timeout=900)
+            out, error = process.communicate(timeout=HUNG_SECONDS)
         finally:
             process.terminate()
         assert process.returncode == status, out + error
