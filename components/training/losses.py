@@ -5,6 +5,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from components.data.scene import UNLABELLED
+from components.sparse.cpu import is_cpu_float32
+from components.sparse.voxels import sorted_rows
 
 
 def cross_entropy(logits: Tensor, target: Tensor, class_weight: Tensor | None = None) -> Tensor:
@@ -19,7 +21,7 @@ def lovasz_softmax(logits: Tensor, target: Tensor) -> Tensor:
     member = (target == present[:, None]).to(probability.dtype)  # (present, N)
     error = (member - probability.T[present]).abs()
     with torch.no_grad():
-        order = error.argsort(dim=1, descending=True, stable=True)
+        order = _largest_first(error)
         hits = member.gather(1, order).cumsum(dim=1)
         size = hits[:, -1:]
         misses = torch.arange(1, len(target) + 1, device=logits.device) - hits
@@ -27,3 +29,12 @@ def lovasz_softmax(logits: Tensor, target: Tensor) -> Tensor:
         # An error weighs what it adds to the loss when the larger ones have already been made.
         weight = torch.empty_like(error).scatter_(1, order, jaccard.diff(dim=1, prepend=torch.zeros_like(size)))
     return (error * weight).sum(dim=1).mean()
+
+
+def _largest_first(error: Tensor) -> Tensor:
+    """Return the stable order of each row of (C, N) numbers that are not negative."""
+    if not is_cpu_float32(error):
+        return error.argsort(dim=1, descending=True, stable=True)
+    # Such numbers sort as their bits do.
+    tagged = (~error.view(torch.int32)).long() << 32 | torch.arange(error.shape[1])
+    return torch.from_numpy(sorted_rows(tagged.numpy(), 32))

@@ -16,6 +16,7 @@ from components.errors import Diverged
 from components.inference.passes import label_scene
 from components.training.crops import Crops
 from components.training.loop import Task, train
+from components.training.losses import lovasz_softmax
 from components.training.metrics import confusion, scores
 from components.training.optimisers import Updater, schedule
 from components.training.settings import Optimiser, SceneTraining, Scoring
@@ -231,3 +232,14 @@ def test_components_import_without_the_orchestrators_libraries():
 
     assert done.returncode == 0, done.stderr
     assert int(done.stdout) > 40
+
+
+def test_lovasz_ranks_errors_alike_in_float32_and_float64_even_where_they_tie():
+    torch.manual_seed(0)
+    logits, target = (3 * torch.randn(20, 5)).repeat(30, 1), torch.randint(-1, 5, (600,))
+    found = []
+    for dtype in (torch.float32, torch.float64):
+        given = logits.to(dtype, copy=True).requires_grad_()
+        found.append((loss := lovasz_softmax(given, target), *torch.autograd.grad(loss, given)))
+
+    torch.testing.assert_close(*found, check_dtype=False, rtol=1e-3, atol=1e-7)
