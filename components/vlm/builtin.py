@@ -1,5 +1,6 @@
 """The built-in VLM."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -22,5 +23,12 @@ class BuiltInVLM(Encoder):
 
     def forward(self, voxels: Voxels, text: Tensor) -> Tensor:
         """Return (M, classes) logits against (classes, D) unit embeddings."""
-        lifted = self.lift(self.backbone(voxels))
-        return functional.linear(lifted, text) / (lifted.norm(dim=1, keepdim=True).clamp(min=1e-6) * self.temperature)
+        first, relu, last = self.adapter
+        assert isinstance(last, nn.Linear)
+        affine = torch.column_stack([last.weight, last.bias])  # (D, adapter + 1)
+        # Lifted features lie in its span, so their lengths can be taken there, and no (M, D) tensor is made.
+        basis = torch.linalg.qr(affine.detach()).Q
+        folded = torch.cat([text, basis.T]) @ affine
+        out = functional.linear(relu(first(self.backbone(voxels))), folded[:, :-1], folded[:, -1])
+        products, spanned = out.split([len(text), basis.shape[1]], dim=1)
+        return products / (spanned.norm(dim=1, keepdim=True).clamp(min=1e-6) * self.temperature)

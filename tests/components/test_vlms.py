@@ -9,6 +9,7 @@ from itertools import pairwise, product
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import normalize
 
 from components.data.scene import Scene
 from components.errors import BadInput
@@ -16,7 +17,7 @@ from components.parts import build
 from components.sparse.level import Level
 from components.vlm.openscene import OpenScene
 from components.vlm.regionplc import RegionPLC, centred, spatial_shape, voxel_inputs
-from components.vlm.settings import OpenSceneSettings, RegionPLCSettings
+from components.vlm.settings import BuiltInSettings, OpenSceneSettings, RegionPLCSettings
 from components.vlm.text import TextEncoder
 from components.vlm.ties import TIES, check_clip
 from tests import released
@@ -36,6 +37,22 @@ def random_scene(seed, points=1500):
     rng = np.random.default_rng(seed)
     coord = (rng.integers(-250, 250, (points, 3)) * [1, 1, 0.25] // 1 / 256).astype(np.float32)
     return Scene(coord, rng.integers(0, 256, (points, 3), dtype=np.uint8), np.zeros_like(coord))
+
+
+@pytest.mark.parametrize("text_width", [5, 40], ids=["narrower than the adapter", "wider"])
+def test_the_built_in_vlm_trains_on_the_cosines_of_its_lifted_features(text_width):
+    torch.manual_seed(0)
+    model = build(BuiltInSettings(adapter=12), text_width).double()
+    model.backbone = torch.nn.Identity()
+    feat = torch.randn(50, model.width, dtype=torch.float64, requires_grad=True)
+    text, grad = normalize(torch.randn(7, text_width).double()), torch.randn(50, 7).double()
+
+    found, expected = (
+        (logits, *torch.autograd.grad(logits, [feat, *model.parameters()], grad))
+        for logits in (model(feat, text), normalize(model.lift(feat)) @ text.T / model.temperature)
+    )
+
+    torch.testing.assert_close(found, expected)
 
 
 def per_point(model, scene):
