@@ -13,15 +13,17 @@ from pathlib import Path
 from components.errors import BadInput
 
 
-def paths_in(folder: Path, pattern: str = "*") -> list[Path]:
+def paths_in(folder: Path, pattern: str = "*", hidden: bool = False) -> list[Path]:
     """Return the sorted paths in a folder whose names match, and none if there is no such folder.
 
     `glob` passes over a locked folder and a broken link without a word, and data would go missing. They are refused.
-    Hidden names are left out, such as the ._ files that macOS leaves beside each scan on a shared drive.
+    Hidden names are left out unless asked for: macOS leaves a ._ file beside each scan on a shared drive.
     """
     try:
         paths = [path for path in folder.iterdir() if fnmatchcase(path.name, pattern)] if folder.is_dir() else []
-        paths = sorted(path for path in paths if not path.name.startswith(".") and path.name != "lost+found")
+        paths = sorted(
+            path for path in paths if (hidden or not path.name.startswith(".")) and path.name != "lost+found"
+        )
         for path in paths:
             if not path.is_dir():
                 path.stat()
@@ -31,10 +33,10 @@ def paths_in(folder: Path, pattern: str = "*") -> list[Path]:
     return paths
 
 
-def files_under(folder: Path) -> Iterator[Path]:
+def files_under(folder: Path, hidden: bool = False) -> Iterator[Path]:
     """Yield the files that `paths_in` finds at any depth, through links too."""
-    for path in paths_in(folder):
-        yield from files_under(path) if path.is_dir() else [path]
+    for path in paths_in(folder, hidden=hidden):
+        yield from files_under(path, hidden) if path.is_dir() else [path]
 
 
 @contextmanager

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from components.data.settings import Dataset
+from components.files import files_under
 from components.settings import Part
 from orchestrator.graph.plain import is_built_in, spelling
 from orchestrator.recipes.sources import Source, Sources
+from orchestrator.store.digests import Files
 
 
 def own_files(settings: Mapping[str, Any], sources: Sources) -> dict[str, str]:
@@ -22,8 +24,11 @@ def own_files(settings: Mapping[str, Any], sources: Sources) -> dict[str, str]:
     return {field: sources.once((field, path), field, partial(read, path)).digest for field, path in paths}
 
 
-def _files_at(path: Path) -> list[Path]:
-    return sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+def _files_at(path: Path) -> Files:
+    """A part may look a folder's files up by name, so their names count too."""
+    if not path.is_dir():
+        return [path]
+    return {file.relative_to(path).as_posix(): [file] for file in files_under(path, hidden=True) if file.is_file()}
 
 
 def _paths(value: Any, name: str, inside: bool) -> Iterator[tuple[str, Path]]:

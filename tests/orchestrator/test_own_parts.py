@@ -1,6 +1,7 @@
 """The mistakes that are easily made in a part of one's own. `test_cluster.py` runs the worked example."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,6 +32,11 @@ class Reworked(AdaptiveSettings):
     code = "components.zeroshot.fixed:calibrate"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Tabled(Reworked):
+    tables: Path
+
+
 class DimRooms:
     def __init__(self, settings):
         pass
@@ -52,6 +58,46 @@ def test_a_calibrator_that_inherits_the_adaptive_settings_is_searched_by_its_own
         return {step.name for step in walk(study(*overrides).targets)}
 
     assert names() - names(f"calibration={__name__}:Reworked") == {"contest"}
+
+
+@pytest.fixture
+def tables(tmp_path):
+    for name in ("tables/chair.txt", "tables/.options", "elsewhere/door.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(name)
+    (tmp_path / "tables/linked").symlink_to(tmp_path / "elsewhere")
+    return tmp_path / "tables"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda tables: (tables / "chair.txt").write_text("new"),
+        lambda tables: (tables / ".options").write_text("new"),
+        lambda tables: (tables / "linked/door.txt").write_text("new"),
+        lambda tables: (tables / "chair.txt").rename(tables / "couch.txt"),
+    ],
+    ids=["edited", "hidden", "behind a link", "renamed"],
+)
+def test_any_change_within_a_parts_folder_reruns_it_and_a_move_does_not(study, tables, change):
+    def steps(folder):
+        return {step.id for step in walk(study(f"calibration={{kind: '{__name__}:Tabled', tables: {folder}}}").targets)}
+
+    before = steps(tables)
+    moved = tables.rename(tables.with_name("moved"))
+    assert steps(moved) == before
+
+    change(moved)
+
+    assert steps(moved) != before
+
+
+def test_a_link_to_nothing_in_a_parts_folder_is_named(study, tables):
+    (tables / "lamp.txt").symlink_to("unmounted")
+
+    (problem,) = study(f"calibration={{kind: '{__name__}:Tabled', tables: {tables}}}").missing
+
+    assert "lamp.txt: it is a link to nothing" in str(problem)
 
 
 @pytest.mark.parametrize(
