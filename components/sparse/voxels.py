@@ -85,7 +85,7 @@ def _group(
 
 
 def sorted_rows(tagged: np.ndarray, bits: int) -> np.ndarray:
-    """Turn (N,) keys that hold their row in their low `bits` into the rows in sorted order, in place.
+    """Turn (..., N) keys that hold their row in their low `bits` into the rows in sorted order, in place.
 
     A plain sort is several times quicker than `argsort`.
     """
